@@ -1,5 +1,5 @@
 test_support_dep = declare_dependency(
-  link_with: static_library('testsupport', 'support/support.c',
+  link_with: static_library('testsupport', 'support/golden.c', 'support/support.c',
     include_directories: omcore_public_inc, dependencies: glib_deps),
   include_directories: 'support')
 

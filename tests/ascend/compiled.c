@@ -1,10 +1,10 @@
 /* Files from the vendor's compiler give their golden outputs through the backend, as they do on the CPU. */
+#include "golden.h"
 #include "rig.h"
 #include "support.h"
 
 #include <math.h>
 #include <om/file.h>
-#include <om/npy.h>
 
 typedef struct {
   const char *name;
@@ -23,15 +23,6 @@ static const Golden goldens[] = {
     {"minifasnet_aipp", 0.01, TRUE},
     {"a3c", 0},
 };
-
-static OmTensor *read_golden(const Golden *golden, const char *role, guint index)
-{
-  g_autoptr(GError) error = NULL;
-  g_autofree char *path = test_data_path("om/golden/%s/%s_%u.npy", golden->name, role, index);
-  OmTensor *tensor = om_npy_load(path, &error);
-  g_assert_no_error(error);
-  return tensor;
-}
 
 static double largest_error(OmTensor *actual, OmTensor *expected)
 {
@@ -57,7 +48,7 @@ static GPtrArray *run_on(const char *path, const char *device, const GPtrArray *
 static void check_outputs(const Golden *golden, const GPtrArray *outputs, const GPtrArray *on_cpu)
 {
   for (guint i = 0; i < on_cpu->len; i++) {
-    g_autoptr(OmTensor) expected = read_golden(golden, "output", i);
+    g_autoptr(OmTensor) expected = test_load_golden("om/golden", golden->name, "output", i);
     double error = (golden->absolute ? largest_error : test_relative_error)(outputs->pdata[i], expected);
     g_assert_cmpfloat(error, <=, golden->tolerance);
     if (!rig_is_real())
@@ -79,7 +70,7 @@ static void test_golden(gconstpointer data)
   }
   g_autoptr(GPtrArray) inputs = g_ptr_array_new_with_free_func((GDestroyNotify)om_tensor_unref);
   for (guint i = 0; i < om_file_get_info(file)->n_inputs; i++)
-    g_ptr_array_add(inputs, read_golden(golden, "input", i));
+    g_ptr_array_add(inputs, test_load_golden("om/golden", golden->name, "input", i));
   g_autoptr(GPtrArray) on_cpu = run_on(path, "cpu", inputs);
 
   for (const char *const *machine = rig_machines(); *machine; machine++) {

@@ -1,5 +1,7 @@
 #include "call.h"
 
+#include "base/cond.h"
+
 #define DEFAULT_TIMEOUT 20.0 /* seconds */
 #define SETUP_ALLOWANCE 6
 
@@ -38,21 +40,6 @@ gboolean om_acl_thread_start(pthread_t *thread, const char *name, void *(*func)(
   return TRUE;
 }
 
-void om_acl_cond_init(pthread_cond_t *cond)
-{
-  pthread_condattr_t attributes;
-  pthread_condattr_init(&attributes);
-  pthread_condattr_setclock(&attributes, CLOCK_MONOTONIC);
-  pthread_cond_init(cond, &attributes);
-  pthread_condattr_destroy(&attributes);
-}
-
-gboolean om_acl_cond_wait_until(pthread_cond_t *cond, pthread_mutex_t *lock, gint64 deadline)
-{
-  struct timespec until = {deadline / G_USEC_PER_SEC, deadline % G_USEC_PER_SEC * 1000};
-  return pthread_cond_timedwait(cond, lock, &until) == 0;
-}
-
 void om_acl_abandon(gpointer data)
 {
   static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
@@ -79,8 +66,7 @@ static gboolean call_wait(Call *call, gint64 timeout)
 {
   pthread_mutex_lock(&call->lock);
   for (guint ticks = 0; !call->done && ticks < OM_ACL_TICKS;)
-    ticks +=
-        !om_acl_cond_wait_until(&call->ended, &call->lock, g_get_monotonic_time() + timeout / OM_ACL_TICKS);
+    ticks += !om_cond_wait_until(&call->ended, &call->lock, g_get_monotonic_time() + timeout / OM_ACL_TICKS);
   gboolean done = call->done;
   pthread_mutex_unlock(&call->lock);
   return done;
@@ -90,7 +76,7 @@ OmCallResult om_acl_call(AclContext *context, OmAclFunc func, gpointer data, GEr
 {
   Call *call = g_new(Call, 1);
   *call = (Call){context, func, data, PTHREAD_MUTEX_INITIALIZER};
-  om_acl_cond_init(&call->ended);
+  om_cond_init(&call->ended);
   gint64 timeout = om_acl_get_timeout() * SETUP_ALLOWANCE;
   pthread_t thread;
   if (om_acl_thread_start(&thread, "om-npu-call", call_thread, call, error)) {

@@ -33,9 +33,6 @@ GError *om_acl_hang_error(gint64 timeout);
 
 gboolean om_acl_thread_start(pthread_t *thread, const char *name, void *(*func)(void *), void *data,
                              GError **error);
-/* Condition variables on the clock of g_get_monotonic_time(). The wait returns FALSE at @deadline. */
-void om_acl_cond_init(pthread_cond_t *cond);
-gboolean om_acl_cond_wait_until(pthread_cond_t *cond, pthread_mutex_t *lock, gint64 deadline);
 
 /* What the library says of this machine. */
 typedef struct {

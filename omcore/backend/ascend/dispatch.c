@@ -1,5 +1,7 @@
 #include "dispatch.h"
 
+#include "base/cond.h"
+
 #define LOCK(dispatcher) pthread_mutex_lock(&(dispatcher)->lock)
 #define UNLOCK(dispatcher) pthread_mutex_unlock(&(dispatcher)->lock)
 
@@ -237,7 +239,7 @@ static void *supervisor_thread(void *data)
     if (failed)
       report(dispatcher, failed->data);
     else
-      om_acl_cond_wait_until(&dispatcher->supervise, &dispatcher->lock, next_tick);
+      om_cond_wait_until(&dispatcher->supervise, &dispatcher->lock, next_tick);
   }
   UNLOCK(dispatcher);
   return NULL;
@@ -274,13 +276,13 @@ void om_npu_dispatcher_init(OmNpuDispatcher *dispatcher, const guint *ids, guint
 {
   *dispatcher =
       (OmNpuDispatcher){n_ids, g_new0(OmNpu, n_ids), om_acl_get_timeout(), .lock = PTHREAD_MUTEX_INITIALIZER};
-  om_acl_cond_init(&dispatcher->supervise);
-  om_acl_cond_init(&dispatcher->worker_ended);
+  om_cond_init(&dispatcher->supervise);
+  om_cond_init(&dispatcher->worker_ended);
   for (guint i = 0; i < n_ids; i++) {
     dispatcher->npus[i].dispatcher = dispatcher;
     dispatcher->npus[i].id = ids[i];
     for (int step = 0; step < OM_N_STEPS; step++)
-      om_acl_cond_init(&dispatcher->npus[i].wake[step]);
+      om_cond_init(&dispatcher->npus[i].wake[step]);
   }
 }
 
