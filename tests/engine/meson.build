@@ -1,6 +1,6 @@
 engine_deps = [omcore_internal_dep, test_support_dep]
 net = static_library('testnet', 'net.c', dependencies: engine_deps)
-foreach name : ['frames', 'corners', 'layers', 'matmul', 'planner', 'pool']
+foreach name : ['frames', 'corners', 'layers', 'matmul', 'memory', 'planner', 'pool']
   test(name, executable('test-' + name, name + '.c', link_with: net, dependencies: engine_deps),
     suite: 'engine', kwargs: test_kwargs)
 endforeach
