@@ -3,6 +3,8 @@ test_support_dep = declare_dependency(
     include_directories: omcore_public_inc, dependencies: glib_deps),
   include_directories: 'support')
 
+devenv.prepend('PYTHONPATH', meson.current_source_dir() / 'support')
+
 # For every test(): a GLib test program, or a script that prints TAP. tests/run adds OM_TEST_DATA.
 test_kwargs = {'protocol': 'tap', 'env': devenv, 'timeout': 300,
                'args': ['--tap', '--seed=R02S6f6d0000000000000000000000000001']}

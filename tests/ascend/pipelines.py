@@ -13,9 +13,10 @@ import subprocess
 import sys
 import tempfile
 import time
-import traceback
 from functools import partial
 from pathlib import Path
+
+from tap import need, run_tests
 
 STAND_IN = sys.argv[1]
 HARDWARE = os.environ.get("OM_TEST_DEVICE")
@@ -34,10 +35,6 @@ scratch = tempfile.TemporaryDirectory(prefix="om-ascend-")
 SCRATCH = Path(scratch.name)
 
 
-class Skip(Exception):
-    pass
-
-
 def environment(machine="", **more):
     env = dict(os.environ, XDG_CACHE_HOME=str(SCRATCH / "cache"), LC_ALL="C")
     if not HARDWARE:
@@ -54,9 +51,7 @@ def run(argv, env, status=0):
 
 
 def need_data():
-    assert ONNX.exists() or not os.environ.get("CI"), "the shared data is missing"
-    if not ONNX.exists():
-        raise Skip("the shared data is missing")
+    need(ONNX.exists(), "the folder of shared models")
 
 
 def chip(machine):
@@ -302,19 +297,5 @@ def list_tests():
             yield test.__name__, test
 
 
-def main():
-    tests = list(list_tests())
-    print(f"1..{len(tests)}")
-    for number, (name, test) in enumerate(tests, 1):
-        try:
-            test()
-            print(f"ok {number} {name}", flush=True)
-        except Skip as reason:
-            print(f"ok {number} {name} # SKIP {reason}", flush=True)
-        except Exception:
-            traceback.print_exc()
-            print(f"not ok {number} {name}", flush=True)
-    scratch.cleanup()
-
-
-main()
+with scratch:
+    run_tests(dict(list_tests()))

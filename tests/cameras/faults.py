@@ -17,10 +17,10 @@ from rig import (
     clip_index,
     kill,
     launch,
-    main,
     wait_for,
     write_spot_model,
 )
+from tap import main
 
 # However loaded the machine, every frame is analysed and no healthy camera seems silent.
 PATIENT = "infer.overload=block\ntimeout=60000\n"

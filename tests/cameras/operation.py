@@ -13,7 +13,8 @@ import termios
 from pathlib import Path
 from urllib.parse import quote
 
-from rig import DOOR, Cameras, Server, follow, launch, main, spawn, wait_for, write_spot_model
+from rig import DOOR, Cameras, Server, follow, launch, spawn, wait_for, write_spot_model
+from tap import main
 
 PASSWORD = "s3/cr@t #%"
 

@@ -11,11 +11,11 @@ import signal
 import socket
 import subprocess
 import sys
-import tempfile
 import threading
 import time
-import traceback
 from pathlib import Path
+
+from tap import cleanup
 
 ROOT = Path(__file__).resolve().parents[2]
 # The clip of server.py, in pixels of a 320x240 frame.
@@ -29,18 +29,6 @@ os.environ["LSAN_OPTIONS"] = (
     f"suppressions={ROOT}/tests/cameras/leaks.txt:print_suppressions=0:"
     "fast_unwind_on_malloc=0:malloc_context_size=10"
 )
-
-cleanup = contextlib.ExitStack()
-
-
-class Skip(Exception):
-    pass
-
-
-def need(present, what):
-    if not present:
-        assert not os.environ.get("CI"), f"{what} is missing"
-        raise Skip(f"{what} is missing")
 
 
 def wait_for(condition):
@@ -222,32 +210,3 @@ def write_spot_model():
 def clip_index(frame):
     x, _, width, _ = frame["objects"][0]["box"]
     return round(((x + width / 2) * 320 / frame["width"] - FIRST_CENTRE) / STEP)
-
-
-@contextlib.contextmanager
-def scratch():
-    """A working folder, and an end to all that is spawned in it."""
-    with tempfile.TemporaryDirectory() as folder, cleanup:
-        os.chdir(folder)
-        yield
-
-
-def main(names):
-    """Runs each test_*, or those in the arguments, and prints TAP."""
-    tests = {name: test for name, test in names.items() if name.startswith("test_")}
-    chosen = [name for name in tests if name in sys.argv] or list(tests)
-    signal.signal(signal.SIGTERM, lambda *_: sys.exit(1))
-    print(f"1..{len(chosen)}")
-    failed = False
-    for number, name in enumerate(chosen, 1):
-        try:
-            with scratch():
-                tests[name]()
-            print(f"ok {number} {name}", flush=True)
-        except Skip as reason:
-            print(f"ok {number} {name} # SKIP {reason}")
-        except Exception:
-            traceback.print_exc()
-            print(f"not ok {number} {name}", flush=True)
-            failed = True
-    sys.exit(failed)

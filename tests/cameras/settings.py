@@ -6,7 +6,8 @@ import shutil
 import subprocess
 from pathlib import Path
 
-from rig import ROOT, main, write_spot_model
+from rig import ROOT, write_spot_model
+from tap import main
 
 URI = "uri=rtsp://127.0.0.1/stream\n"
 GATE = f"[camera gate]\n{URI}"

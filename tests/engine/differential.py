@@ -1,21 +1,23 @@
 #!/usr/bin/env python3
 """Random ONNX networks through omtool against ONNX Runtime, at each instruction set.
 
-Usage: differential.py OMTOOL [FIRST_SEED [COUNT]]. A model that fails is left in the working directory.
+Usage: differential.py [FIRST_SEED [COUNT]]. A model that fails is left in the working directory.
 """
 
+import functools
 import os
 import random
-import subprocess
 import sys
-import tempfile
 from pathlib import Path
 
 import numpy as np
 import onnx
 import onnxruntime as ort
+from omtool import omtool
 from onnx import helper, numpy_helper
+from tap import run_tests
 
+START = Path.cwd()
 LEVELS = ["", "avx2", "baseline"]
 
 
@@ -353,36 +355,33 @@ def grow(seed):
     return make_model(net.nodes, {"x": net.values["x"]}, outputs, net.constants), net.values["x"], outputs
 
 
-def find_fault(omtool, folder, level, expected):
-    command = [omtool, "run", "-d", "cpu", folder / "net.onnx", "-i", folder / "x.npy", "-o", folder]
-    run = subprocess.run(
-        command, capture_output=True, text=True, env=os.environ | ({"OM_ISA": level} if level else {})
+def check(seed):
+    model, x, expected = grow(seed)
+    kept = START / f"failed-{seed}.onnx"
+    onnx.save(model, kept)
+    np.save("x.npy", x)
+    level = LEVELS[seed % len(LEVELS)]
+    omtool(
+        "run",
+        "-d",
+        "cpu",
+        kept,
+        "-i",
+        "x.npy",
+        "-o",
+        ".",
+        env=os.environ | ({"OM_ISA": level} if level else {}),
     )
-    if run.returncode:
-        return f"exit status {run.returncode}: {run.stderr.strip()}"
     for index, (name, wanted) in enumerate(expected.items()):
-        got = np.load(folder / f"output_{index}.npy")
-        if got.shape != wanted.shape or not np.abs(got - wanted).max() <= 2e-4 * max(1, np.abs(wanted).max()):
-            return f"{name} differs"
-    return None
+        got = np.load(f"output_{index}.npy")
+        assert got.shape == wanted.shape, name
+        assert np.abs(got - wanted).max() <= 2e-4 * max(1, np.abs(wanted).max()), name
+    kept.unlink()
 
 
-def main(omtool, first=0, count=40):
-    print(f"1..{count}")
-    failed = False
-    with tempfile.TemporaryDirectory() as name:
-        folder = Path(name)
-        for seed in range(int(first), int(first) + int(count)):
-            model, x, expected = grow(seed)
-            onnx.save(model, folder / "net.onnx")
-            np.save(folder / "x.npy", x)
-            fault = find_fault(omtool, folder, LEVELS[seed % len(LEVELS)], expected)
-            print(f"not ok - seed {seed}: {fault}" if fault else f"ok - seed {seed}", flush=True)
-            if fault:
-                onnx.save(model, f"failed-{seed}.onnx")
-                failed = True
-    return int(failed)
+def main(first=0, count=40):
+    run_tests({f"seed {seed}": functools.partial(check, seed) for seed in range(first, first + count)})
 
 
 if __name__ == "__main__":
-    sys.exit(main(*sys.argv[1:]))
+    main(*map(int, sys.argv[1:]))

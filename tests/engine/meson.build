@@ -4,4 +4,5 @@ foreach name : ['frames', 'corners', 'layers', 'matmul', 'memory', 'planner', 'p
   test(name, executable('test-' + name, name + '.c', link_with: net, dependencies: engine_deps),
     suite: 'engine', kwargs: test_kwargs)
 endforeach
-test('engine-differential', find_program('differential.py'), suite: 'engine', kwargs: test_kwargs + {'args': omtool})
+test('engine-differential', find_program('differential.py'), suite: 'engine', depends: omtool,
+  kwargs: test_kwargs + {'args': []})

@@ -5,7 +5,9 @@ import os
 import struct
 from pathlib import Path
 
-from harness import inspect, main, omtool, refused, same
+from harness import inspect, refused, same
+from omtool import omtool
+from tap import main
 from wire import container, field, group, header, i64, packed, record, tensor, u32
 
 

@@ -5,7 +5,9 @@ import struct
 import subprocess
 from pathlib import Path
 
-from harness import SAMPLES, inspect, main, omtool, same
+from harness import SAMPLES, inspect, same
+from omtool import omtool
+from tap import main
 from wire import (
     IO_TABLE,
     KERNELS,

@@ -13,8 +13,10 @@ from unittest import mock
 
 import numpy as np
 import onnx
-from harness import BUILD_MODEL, OMTOOL, SAMPLES, data, inspect, main, need, omtool, refused, same
+from harness import BUILD_MODEL, SAMPLES, inspect, refused, same
+from omtool import omtool
 from onnx import numpy_helper, parser
+from tap import data, main, need
 
 HERE = Path(__file__).resolve().parent
 
@@ -81,8 +83,8 @@ def test_inspecting_onnx_holds_none_of_its_weights():
 
     def peak_mb(path):
         """From a small parent, since a child's peak starts from its parent's."""
-        code = "import os, sys; print(os.wait4(os.spawnv(os.P_NOWAIT, sys.argv[1], sys.argv[1:]), 0)[2][2])"
-        said = subprocess.check_output([sys.executable, "-c", code, OMTOOL, "inspect", path])
+        code = "import os, sys; print(os.wait4(os.spawnvp(os.P_NOWAIT, sys.argv[1], sys.argv[1:]), 0)[2][2])"
+        said = subprocess.check_output([sys.executable, "-c", code, "omtool", "inspect", path])
         return int(said.split()[-1]) / 1000
 
     assert peak_mb("large.onnx") < peak_mb("model.onnx") + 20

@@ -11,7 +11,7 @@ import numpy as np
 import onnx.parser
 
 TESTS = Path(__file__).resolve().parent.parent
-sys.path[:0] = [str(TESTS / "lift"), str(TESTS / "operators")]
+sys.path[:0] = [str(TESTS / name) for name in ("lift", "operators", "support")]
 LARGEST = 16384
 
 PROGRAMS = [
@@ -80,19 +80,25 @@ def onnx_models():
 def compiled_models():
     """The lifter's tests write a file and hand it to omtool; here it is kept instead."""
     import harness
+    import omtool
+    import tap
 
     models = []
 
     def keep(graph, folder, *_, **__):
         models.append(graph.save(folder / "model.om").read_bytes())
 
+    def stop(*_, **__):
+        raise tap.Skip
+
     harness.check = harness.check_refusal = keep
-    harness.main = lambda tests: None
+    harness.omtool = omtool.omtool = stop
+    tap.main = lambda tests: None
     for name in ["operators", "fusion", "structure"]:
         for test in (f for key, f in vars(__import__(name)).items() if key.startswith("test_")):
-            # A test that calls omtool itself ends there, since there is no argument to name it.
+            # A test that calls omtool itself ends there.
             with tempfile.TemporaryDirectory() as folder:
-                with contextlib.suppress(IndexError):
+                with contextlib.suppress(tap.Skip):
                     test(Path(folder))
                 models += (path.read_bytes() for path in Path(folder).glob("*.om"))
     return set(models)
@@ -107,7 +113,7 @@ def arrays():
 
 
 def main():
-    root, random = Path(sys.argv.pop()), np.random.default_rng(0)
+    root, random = Path(sys.argv[1]), np.random.default_rng(0)
     seeds = {
         "onnx": onnx_models(),
         "lift": compiled_models(),

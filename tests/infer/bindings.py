@@ -7,6 +7,7 @@ import tempfile
 
 import gi
 import numpy as np
+from tap import main
 
 gi.require_version("Gst", "1.0")
 gi.require_version("GstOm", "1.0")
@@ -28,9 +29,9 @@ def to_array(tensor):
     return np.frombuffer(tensor.get_data(), tensor.dtype).reshape(tensor.get_shape())
 
 
-def test_tensors(folder):
+def test_tensors():
     buffer = last_buffer(
-        f"ominfer name=one stream-name=gate model={folder}/mean.om family=raw mean=0 std=1 {RGB}"
+        f"ominfer name=one stream-name=gate model={MODELS}/mean.om family=raw mean=0 std=1 {RGB}"
     )
     frame, (tensor,) = GstOm.get_frame(buffer), GstOm.get_tensors(buffer)
     assert GstOm.get_objects(buffer) == []
@@ -41,10 +42,10 @@ def test_tensors(folder):
     assert tensor.point_to_frame(8, 4) == (64, 32)
 
 
-def test_objects(folder):
+def test_objects():
     buffer = last_buffer(
-        f"ominfer model={folder}/detector.om family=yolov8 ! omtensordec ! "
-        f"ominfer model={folder}/mean.om region=objects family=embedding mean=0 std=1 {RGB} ! omtensordec"
+        f"ominfer model={MODELS}/detector.om family=yolov8 ! omtensordec ! "
+        f"ominfer model={MODELS}/mean.om region=objects family=embedding mean=0 std=1 {RGB} ! omtensordec"
     )
     (found,) = GstOm.get_objects(buffer)
     assert [tensor.parent for tensor in GstOm.get_tensors(buffer)] == [0, found.id]
@@ -57,14 +58,14 @@ def test_objects(folder):
     assert (found.get_classes(), found.get_keypoints(), found.get_mask()) == ([], [], None)
 
 
-def test_classes(folder):
-    buffer = last_buffer(f"ominfer model={folder}/mean.om family=classifier mean=0 std=1 {RGB} ! omtensordec")
+def test_classes():
+    buffer = last_buffer(f"ominfer model={MODELS}/mean.om family=classifier mean=0 std=1 {RGB} ! omtensordec")
     best = GstOm.get_classes(buffer)[0]
     assert best.class_id == 2
     assert best.score > 0.99
 
 
-def test_plain_buffer(_folder):
+def test_plain_buffer():
     buffer = Gst.Buffer.new()
     assert (GstOm.get_frame(buffer), GstOm.get_tensors(buffer), GstOm.get_embedding(buffer)) == (
         None,
@@ -74,12 +75,9 @@ def test_plain_buffer(_folder):
 
 
 RGB = "channel-order=rgb fit=stretch"
-TESTS = [test_tensors, test_objects, test_classes, test_plain_buffer]
 
 Gst.init(None)
-print(f"1..{len(TESTS)}")
 with tempfile.TemporaryDirectory() as scratch:
     subprocess.run([sys.argv[1], scratch], check=True, stdout=subprocess.DEVNULL)
-    for number, test in enumerate(TESTS, 1):
-        test(f"{scratch}/models")
-        print(f"ok {number} {test.__name__}")
+    MODELS = f"{scratch}/models"
+    main(globals())

@@ -6,8 +6,10 @@ import json
 import numpy as np
 import onnx
 from container import Graph
-from harness import main, noise, omtool, onnx_model, onnx_op
+from harness import noise, onnx_model, onnx_op
+from omtool import omtool
 from onnx.helper import make_node
+from tap import main
 
 WEIGHTS = {"w": noise(4, 4, 3, 3), "v": noise(4, 4, 1, 1), "one": np.float32(1)}
 
@@ -43,29 +45,29 @@ def test_figures(folder):
     c = onnx_op("Conv", onnx_op("LeakyRelu", c, alpha=0.11), WEIGHTS["v"])
     a, b = (1 - np.maximum(c, c * slope).ravel() for slope in (0.37, 0.1))
     models = source(folder), source(folder, "other.onnx", slope=0.1)
-    report = json.loads(omtool("compare", "--json", *models, "-i", folder / "x.npy"))
+    report = json.loads(omtool("compare", "--json", *models, "-i", folder / "x.npy").stdout)
     norm = np.linalg.norm
     expected = [a @ b / norm(a) / norm(b), norm(a - b) / norm(a), abs(a - b).max()]
     np.testing.assert_allclose(
         [report["outputs"][0][k] for k in ("cosine", "relative", "largest")], expected, 1e-4
     )
     assert not report["agree"] and report["parting"]["name"] == "second"
-    assert 'part at "second"' in omtool("compare", *models)
+    assert 'part at "second"' in omtool("compare", *models).stdout
     omtool("compare", *models, "--tolerance", "0.01", status=1, says=["more than 0.01"])
-    assert "agree" in omtool("compare", *models, "--tolerance", "1")
+    assert "agree" in omtool("compare", *models, "--tolerance", "1").stdout
 
 
 def test_recovery(folder):
     model, hints = compiled(folder), folder / "model.om.hints"
     omtool("compare", source(folder), model, status=1, says=["--recover"])
     hints.write_text("# mine\n[p]\nstrides=1,1\n")
-    omtool("compare", source(folder), model, "--recover", "--tolerance", "1e-5")
+    omtool("compare", source(folder), model, "--recover", "--tolerance", "1e-5", says="wrote the hints file")
     for line in "# mine", "dilations=2,2", "negative_slope=0.11", "negative_slope=0.37", "Sub(in2,m1)":
         assert line in hints.read_text()
     omtool("compare", model, source(folder), "--recover", "--tolerance", "1e-5", says=["no value is missing"])
 
     hints.write_text(hints.read_text().replace("0.37", "0.9"))
-    assert 'part at "q"' in omtool("compare", source(folder), model)
+    assert 'part at "q"' in omtool("compare", source(folder), model).stdout
 
 
 def test_recovery_from_another_network(folder):
@@ -79,7 +81,7 @@ def test_recovery_from_another_network(folder):
 
 
 def test_inspect_lists_inferred_values(folder):
-    text = omtool("inspect", compiled(folder))
+    text = omtool("inspect", compiled(folder)).stdout
     assert "a straight chain" in text and "negative_slope" in text and "constants do not show it" in text
 
 

@@ -3,7 +3,8 @@
 
 import numpy as np
 from container import Graph, Tensor, kernel
-from harness import check, check_refusal, main, noise, onnx_op, run
+from harness import check, check_refusal, noise, onnx_op, run
+from tap import main
 
 ADD, MULTIPLY = 0x85, 0x89
 

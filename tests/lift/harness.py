@@ -1,20 +1,11 @@
-"""Runs omtool, which is the first argument, and takes expected values from ONNX Runtime."""
-
-import subprocess
-import sys
-import tempfile
-import traceback
-from pathlib import Path
+"""Runs omtool, and takes expected values from ONNX Runtime."""
 
 import numpy as np
 import onnxruntime
+from omtool import omtool
 from onnx import helper, numpy_helper
 
 RANDOM = np.random.default_rng(1)
-
-
-class Skip(Exception):
-    pass
 
 
 def noise(*shape, dtype="f4"):
@@ -46,13 +37,6 @@ def onnx_op(kind, *inputs, **attributes):
     return onnxruntime.InferenceSession(model.SerializeToString(), options).run(None, {})[0]
 
 
-def omtool(*arguments, status=0, says=(), env=None):
-    done = subprocess.run([sys.argv[1], *arguments], capture_output=True, text=True, env=env)
-    assert done.returncode == status and all(words in done.stderr for words in says), done
-    assert not status or len(done.stderr.splitlines()) == 1, done
-    return done.stdout
-
-
 def run(model, inputs, folder, *options, **expectations):
     for i, value in enumerate(inputs):
         np.save(folder / f"in{i}.npy", value)
@@ -82,18 +66,3 @@ def check(graph, folder, hints=None):
 
 def check_refusal(graph, folder, *says):
     run(graph.save(folder / "model.om"), graph.inputs, folder, status=1, says=says)
-
-
-def main(names):
-    tests = {name: test for name, test in names.items() if name.startswith("test_")}
-    print(f"1..{len(tests)}")
-    for number, (name, test) in enumerate(tests.items(), 1):
-        with tempfile.TemporaryDirectory() as folder:
-            try:
-                test(Path(folder))
-                print(f"ok {number} {name}")
-            except Skip as reason:
-                print(f"ok {number} {name} # SKIP {reason}")
-            except Exception:
-                traceback.print_exc()
-                print(f"not ok {number} {name}")

@@ -1,7 +1,7 @@
 foreach name : ['operators', 'fusion', 'structure', 'compare']
-  test('lift-' + name, find_program(name + '.py'), suite: 'lift', kwargs: test_kwargs + {'args': [omtool]})
+  test('lift-' + name, find_program(name + '.py'), suite: 'lift', depends: omtool, kwargs: test_kwargs)
 endforeach
 
-test('lift-real-files', find_program('real_files.py'), suite: 'lift',
-  kwargs: test_kwargs + {'args': [omtool, meson.build_root() / 'tests' / 'fake-acl',
+test('lift-real-files', find_program('real_files.py'), suite: 'lift', depends: omtool,
+  kwargs: test_kwargs + {'args': [meson.build_root() / 'tests' / 'fake-acl',
                                   get_option('gstreamer').to_string()]})

@@ -3,7 +3,8 @@
 
 import numpy as np
 from container import Graph, Tensor
-from harness import RANDOM, check, check_refusal, main, noise, onnx_op, widen
+from harness import RANDOM, check, check_refusal, noise, onnx_op, widen
+from tap import main
 
 
 def nchw(x):

@@ -1,15 +1,16 @@
 #!/usr/bin/env python3
-"""Files from the vendor's compiler. Arguments: omtool, the stand-in's folder, whether the plugin is built."""
+"""Files from the vendor's compiler. Arguments: the stand-in's folder, and whether the plugin is built."""
 
 import base64
 import json
 import os
 import subprocess
 import sys
-from pathlib import Path
 
 import numpy as np
-from harness import Skip, main, omtool, run
+from harness import run
+from omtool import omtool
+from tap import Skip, data, main
 
 TOLERANCES = {
     "nanotrack_optg_backt": 0.01,
@@ -21,13 +22,6 @@ TOLERANCES = {
     "minifasnet_aipp": 0.01,
     "a3c": 0,
 }
-
-
-def data(name):
-    root = Path(os.environ.get("OM_TEST_DATA", "none"))
-    if not root.is_dir() and "CI" not in os.environ:
-        raise Skip("the shared models are absent")
-    return root / name
 
 
 def golden(name, kind):
@@ -45,8 +39,8 @@ def assert_golden(name, outputs):
 
 def stand_in(name):
     """The environment of a simulated chip of the kind that the model is for."""
-    soc = json.loads(omtool("inspect", "--json", data(f"om/{name}.om")))["soc"] or "Ascend310"
-    return {**os.environ, "LD_LIBRARY_PATH": sys.argv[2], "FAKE_ACL": f"soc={soc}"}
+    soc = json.loads(omtool("inspect", "--json", data(f"om/{name}.om")).stdout)["soc"] or "Ascend310"
+    return {**os.environ, "LD_LIBRARY_PATH": sys.argv[1], "FAKE_ACL": f"soc={soc}"}
 
 
 def test_on_the_cpu(folder):
@@ -86,17 +80,25 @@ def test_dilation_without_machine_code(folder):
     model, inputs = folder / "lanenet.om", golden("lanenet", "input")
     model.write_bytes(data("om/lanenet.om").read_bytes().replace(b"\x7fELF", b"none"))
     run(model, inputs, folder, status=1, says=["machine code does not show it", "lanenet.om.hints"])
-    omtool("compare", "--recover", data("om/lanenet.onnx"), model, "--tolerance", "0.003")
+    omtool(
+        "compare",
+        "--recover",
+        data("om/lanenet.onnx"),
+        model,
+        "--tolerance",
+        "0.003",
+        says="recovered dilations",
+    )
     assert_golden("lanenet", run(model, inputs, folder))
 
 
 def test_comparing_across_aipp(folder):
-    report = omtool("compare", data("om/minifasnet_aipp.onnx"), data("om/minifasnet_aipp.om"))
+    report = omtool("compare", data("om/minifasnet_aipp.onnx"), data("om/minifasnet_aipp.om")).stdout
     assert 'part at "softmax"' in report, "which is all that the twin lacks"
 
 
 def publish(folder, *source):
-    if sys.argv[3] != "true":
+    if sys.argv[2] != "true":
         raise Skip("the plugin is not built")
     model = data("om/minifasnet_aipp.om")
     rest = (

@@ -3,7 +3,8 @@
 
 import numpy as np
 from container import Graph, Tensor
-from harness import RANDOM, assert_close, check, check_refusal, main, noise, onnx_op, run
+from harness import RANDOM, assert_close, check, check_refusal, noise, onnx_op, run
+from tap import main
 
 
 def test_removed_reshapes_and_transposes(folder):

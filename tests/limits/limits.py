@@ -1,12 +1,11 @@
 #!/usr/bin/env python3
 """Gives omtool files on either side of the limits in docs/limits.md, with 1 GB and 10 s of processor time.
 
-The arguments are omtool and the build's sanitizers, with which the caps cannot apply.
+The argument is the build's sanitizers, with which the caps cannot apply.
 """
 
 import resource
 import struct
-import subprocess
 import sys
 from pathlib import Path
 
@@ -16,9 +15,10 @@ from onnx.helper import make_node as node
 
 sys.path.insert(0, str(Path(__file__).resolve().parent.parent / "lift"))
 from container import Graph, put  # noqa: E402
-from harness import Skip, main  # noqa: E402
+from omtool import omtool  # noqa: E402
+from tap import Skip, main  # noqa: E402
 
-CAPPED = sys.argv[2] == "none"
+CAPPED = sys.argv[1] == "none"
 X = np.ones((1, 1, 2, 2), "f4")
 
 
@@ -33,13 +33,9 @@ def need_cap():
         raise Skip("memory cannot be capped under a sanitizer")
 
 
-def omtool(folder, arguments, says):
-    """With nothing to say it must succeed; otherwise it must fail with one line that holds those words."""
-    command = [Path(sys.argv[1]).resolve(), *arguments]
-    done = subprocess.run(command, cwd=folder, preexec_fn=cap, capture_output=True, text=True)
-    outcome = (done.returncode, done.stderr[:400])
-    assert done.returncode == (1 if says else 0), outcome
-    assert not says or (says in done.stderr and len(done.stderr.splitlines()) == 1), outcome
+def capped(folder, arguments, says):
+    """With nothing to say it must succeed."""
+    omtool(*arguments, status=1 if says else 0, says=says or (), cwd=folder, preexec_fn=cap)
 
 
 def run(folder, model, says=None):
@@ -47,7 +43,7 @@ def run(folder, model, says=None):
         (folder / "model").write_bytes(model)
     if not (folder / "x.npy").exists():
         np.save(folder / "x.npy", X)
-    omtool(folder, ["run", "model", "--device", "cpu", "-i", "x.npy", "-o", "."], says)
+    capped(folder, ["run", "model", "--device", "cpu", "-i", "x.npy", "-o", "."], says)
 
 
 def graph(nodes, inputs=(), outputs=("y",), **constants):
@@ -218,7 +214,7 @@ def test_arrays(folder):
 def test_aipp_text(folder):
     (folder / "model.onnx").write_bytes(onnx(chain(1, ["Neg"])))
     (folder / "aipp.cfg").write_text("aipp_op { aipp_mode: static input_format: YUV400_U8 }\n" * 1025)
-    omtool(folder, ["convert", "model.onnx", "--aipp", "aipp.cfg", "-o", "model.om"], "1024 blocks")
+    capped(folder, ["convert", "model.onnx", "--aipp", "aipp.cfg", "-o", "model.om"], "1024 blocks")
 
 
 # The largest real networks have a few thousand nodes. Work that grew with the square would not fit the cap.

@@ -1,23 +1,16 @@
 #!/usr/bin/env python3
-"""Runs the random nodes of cases.py through `omtool run` and through ONNX Runtime, and prints TAP."""
+"""Runs the random nodes of cases.py through `omtool run` and through ONNX Runtime."""
 
 import argparse
-import os
-import subprocess
-import sys
-import tempfile
+import functools
 from pathlib import Path
 
-try:
-    import numpy as np
-    import onnxruntime
-    from cases import CASES, Draw, Live
-    from onnx import ValueInfoProto, helper, numpy_helper
-except ImportError as error:
-    if os.environ.get("CI"):
-        raise
-    print(f"1..0 # SKIP {error}")
-    sys.exit()
+import numpy as np
+import onnxruntime
+from cases import CASES, Draw, Live
+from omtool import omtool
+from onnx import ValueInfoProto, helper, numpy_helper
+from tap import run_tests
 
 
 def build(nodes, opset):
@@ -51,17 +44,12 @@ def run_peer(model, feeds):
     return onnxruntime.InferenceSession(model.SerializeToString(), options).run(None, feeds)
 
 
-def run_ours(omtool, model, feeds):
-    with tempfile.TemporaryDirectory() as folder:
-        Path(folder, "model.onnx").write_bytes(model.SerializeToString())
-        command = [omtool, "run", f"{folder}/model.onnx", "--device", "cpu", "-o", folder]
-        for name, value in feeds.items():
-            np.save(f"{folder}/{name}.npy", value)
-            command += ["-i", f"{folder}/{name}.npy"]
-        result = subprocess.run(command, capture_output=True, text=True, check=False)
-        if result.returncode:
-            raise RuntimeError(f"omtool exits with {result.returncode}: {result.stderr.strip()}")
-        return [np.load(f"{folder}/output_{i}.npy") for i in range(len(model.graph.output))]
+def run_ours(model, feeds):
+    Path("model.onnx").write_bytes(model.SerializeToString())
+    for name, value in feeds.items():
+        np.save(name, value)
+    omtool("run", "model.onnx", "--device", "cpu", "-o", ".", *(f"--input={name}.npy" for name in feeds))
+    return [np.load(f"output_{i}.npy") for i in range(len(model.graph.output))]
 
 
 def agree(actual, expected, slack):
@@ -79,36 +67,28 @@ def describe(node):
     return f"{node.name} {inputs} {node.attributes}"
 
 
-def find_faults(omtool, make, draw, slack, count):
+def check(make, draw, slack, count):
     drawn = [make(draw) for _ in range(count)]
     nodes = [node for one in drawn for node in (one if isinstance(one, list) else [one])]
     model, feeds, makers = build(nodes, draw.opset)
-    try:
-        expected = run_peer(model, feeds)
-        actual = run_ours(omtool, model, feeds)
-    except Exception as error:  # ONNX Runtime's errors have no common class
-        return [str(error)]
-    return [describe(n) for a, e, n in zip(actual, expected, makers, strict=True) if not agree(a, e, slack)]
+    results = zip(run_ours(model, feeds), run_peer(model, feeds), makers, strict=True)
+    faults = [describe(node) for actual, expected, node in results if not agree(actual, expected, slack)]
+    assert not faults, "\n".join(faults[:8])
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("omtool")
     parser.add_argument("--effort", type=int, default=1, help="multiplies the number of draws")
     parser.add_argument("--first-seed", type=int, default=0)
     args, _ = parser.parse_known_args()
-    print(f"1..{len(CASES)}")
-    failed = False
+    tests = {}
     for number, (make, opset, slack, draws) in enumerate(CASES, 1):
-        faults = find_faults(
-            args.omtool, make, Draw(args.first_seed + number, opset), slack, draws * args.effort
+        draw = Draw(args.first_seed + number, opset)
+        tests[f"{make.__name__} at opset {opset}"] = functools.partial(
+            check, make, draw, slack, draws * args.effort
         )
-        print("not ok" if faults else "ok", number, f"{make.__name__} at opset {opset}")
-        for fault in faults[:8]:
-            print("#", *fault.splitlines())
-        failed |= bool(faults)
-    return int(failed)
+    run_tests(tests)
 
 
 if __name__ == "__main__":
-    sys.exit(main())
+    main()

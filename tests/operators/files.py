@@ -1,24 +1,15 @@
 #!/usr/bin/env python3
-"""Runs ONNX files as people have them, and broken ones, through the given omtool, and prints TAP."""
+"""Runs ONNX files as people have them, and broken ones, through omtool."""
 
 import os
-import subprocess
-import sys
-import tempfile
-import traceback
 from pathlib import Path
 
-try:
-    import numpy as np
-    import onnx
-    from onnx import TensorProto, helper, numpy_helper, parser
-except ImportError as error:
-    if os.environ.get("CI"):
-        raise
-    print(f"1..0 # SKIP {error}")
-    sys.exit()
+import numpy as np
+import onnx
+from omtool import omtool
+from onnx import TensorProto, helper, numpy_helper, parser
+from tap import main
 
-OMTOOL = os.path.abspath(sys.argv[1])
 X = np.float32([1, -2, 3])
 WEIGHT = np.float32([10, 20, 30])
 
@@ -32,23 +23,20 @@ def function(text):
     return f'<domain: "local", opset_import: ["": 18, "local": 1]> {text} '
 
 
-def launch(model, path):
+def launch(model, path, **expectations):
     if model is not None:
         Path(path).write_bytes(model if isinstance(model, bytes) else model.SerializeToString())
     np.save("x.npy", X)
-    command = [OMTOOL, "run", path, "--device", "cpu", "-i", "x.npy", "-o", "."]
-    return subprocess.run(command, capture_output=True, text=True, check=False)
+    omtool("run", path, "--device", "cpu", "-i", "x.npy", "-o", ".", **expectations)
 
 
 def gives(model, expected, path="model.onnx"):
-    result = launch(model, path)
-    assert result.returncode == 0, result.stderr
+    launch(model, path)
     np.testing.assert_array_equal(np.load("output_0.npy"), expected)
 
 
 def refused(model, message, path="model.onnx"):
-    result = launch(model, path)
-    assert result.returncode == 1 and message in result.stderr, (result.returncode, result.stderr)
+    launch(model, path, status=1, says=message)
 
 
 def with_weight(tensor):
@@ -163,22 +151,4 @@ def test_broken_graphs():
     refused(parse("y = Neg(x)").SerializeToString()[:-30], "cut short")
 
 
-def main():
-    tests = [(name, test) for name, test in globals().items() if name.startswith("test_")]
-    print(f"1..{len(tests)}")
-    failed = False
-    for number, (name, test) in enumerate(tests, 1):
-        with tempfile.TemporaryDirectory() as folder:
-            os.chdir(folder)
-            try:
-                test()
-                print("ok", number, name)
-            except AssertionError:
-                traceback.print_exc()
-                print("not ok", number, name)
-                failed = True
-    return int(failed)
-
-
-if __name__ == "__main__":
-    sys.exit(main())
+main(globals())

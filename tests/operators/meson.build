@@ -10,7 +10,7 @@ foreach name : ['allocations', 'damaged', 'kernel', 'models', 'nodes']
 endforeach
 
 foreach name : ['differential', 'files']
-  test('operators-' + name, find_program(name + '.py'), suite: 'operators', kwargs: test_kwargs + {'args': omtool})
+  test('operators-' + name, find_program(name + '.py'), suite: 'operators', depends: omtool, kwargs: test_kwargs)
 endforeach
 
 edge_kernel = shared_module('edge-kernel', '../../pipelines/examples/edge-kernel.c', name_prefix: '',

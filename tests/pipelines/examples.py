@@ -6,7 +6,8 @@ import sys
 from pathlib import Path
 
 sys.path.insert(0, str(Path(__file__).resolve().parents[1] / "cameras"))
-from rig import ROOT, Skip, launch, main, write_spot_model  # noqa: E402
+from rig import ROOT, launch, write_spot_model  # noqa: E402
+from tap import Skip, main  # noqa: E402
 
 EMBED = Path(sys.argv[1]).resolve()
 VIDEO = 'a "white" ! clip.mkv'

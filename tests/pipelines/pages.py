@@ -15,7 +15,8 @@ from pathlib import Path
 import numpy as np
 
 sys.path.insert(0, str(Path(__file__).resolve().parents[1] / "cameras"))
-from rig import PATIENCE, ROOT, Broker, Server, launch, main, need, spawn, wait_for  # noqa: E402
+from rig import PATIENCE, ROOT, Broker, Server, launch, spawn, wait_for  # noqa: E402
+from tap import data, main  # noqa: E402
 
 PAGES = ["pipelines/launch-lines.md", "docs/recipes.md"]
 FRAMES, WIDTH, HEIGHT = 9, 640, 360
@@ -23,11 +24,11 @@ inputs = tempfile.TemporaryDirectory()
 
 
 @functools.cache
-def make_inputs(data):
+def make_inputs(shared):
     folder = Path(inputs.name)
     for name in ["street.mp4", "faces.mp4"]:
         raw = launch(
-            f"filesrc location={data}/media/{name} ! decodebin ! identity eos-after={FRAMES + 1} "
+            f"filesrc location={shared}/media/{name} ! decodebin ! identity eos-after={FRAMES + 1} "
             f"! videoscale ! video/x-raw,format=I420,width={WIDTH},height={HEIGHT} ! fdsink"
         )
         Path("raw").write_bytes(raw[: FRAMES * WIDTH * HEIGHT * 3 // 2])
@@ -36,15 +37,13 @@ def make_inputs(data):
             "! x264enc speed-preset=ultrafast pass=quant quantizer=10 "
             f"! mp4mux ! filesink location={folder / name}"
         )
-    convert = ["omtool", "convert", f"{data}/onnx/yolox_nano.onnx", "-o", folder / "yolox_nano.om"]
+    convert = ["omtool", "convert", f"{shared}/onnx/yolox_nano.onnx", "-o", folder / "yolox_nano.om"]
     subprocess.run(convert, check=True, stdout=subprocess.DEVNULL)
-    return [*folder.iterdir(), *Path(data, "onnx").glob("*.onnx")]
+    return [*folder.iterdir(), *Path(shared, "onnx").glob("*.onnx")]
 
 
 def start(script, **variables):
-    data = os.environ.get("OM_TEST_DATA")
-    need(data and Path(data).is_dir(), "the folder of shared models")
-    for path in make_inputs(data):
+    for path in make_inputs(data()):
         Path(path.name).symlink_to(path)
     return spawn(["bash", "-ec", script], stdout=subprocess.PIPE, text=True, env=os.environ | variables)
 

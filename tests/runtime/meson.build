@@ -8,5 +8,5 @@ test('executor', executable('test-executor', 'executor.c', dependencies: [omcore
   suite: 'runtime', kwargs: test_kwargs)
 
 run_model_example = executable('run-model', '../../pipelines/examples/run-model.c', dependencies: omcore_dep)
-test('run-and-bench', find_program('tool.py'), suite: 'runtime',
-  kwargs: test_kwargs + {'args': [omtool, run_model_example]})
+test('run-and-bench', find_program('tool.py'), suite: 'runtime', depends: omtool,
+  kwargs: test_kwargs + {'args': [run_model_example]})

@@ -1,18 +1,18 @@
 #!/usr/bin/env python3
-"""omtool run and bench, and the example of running, against NumPy. Arguments: omtool, the example."""
+"""omtool run and bench, and the example of running, against NumPy. The argument is the example."""
 
 import json
 import subprocess
 import sys
-import tempfile
-import traceback
 from pathlib import Path
 
 import numpy as np
 import onnx
+from omtool import omtool
 from onnx import helper
+from tap import main
 
-OMTOOL, EXAMPLE = sys.argv[1:3]
+EXAMPLE = Path(sys.argv[1]).resolve()
 
 
 def make_model(folder, op, dtype, shape):
@@ -21,13 +21,6 @@ def make_model(folder, op, dtype, shape):
     graph = helper.make_graph([helper.make_node(op, ["x"], ["y"])], op, [x], [y])
     onnx.save(helper.make_model(graph, opset_imports=[helper.make_opsetid("", 17)]), folder / "model.onnx")
     return folder / "model.onnx"
-
-
-def omtool(*args, status=0, says=""):
-    done = subprocess.run([OMTOOL, *args], capture_output=True, text=True)
-    assert done.returncode == status and says in done.stderr, done
-    assert len(done.stderr.splitlines()) == (status != 0), done
-    return done.stdout
 
 
 def run(folder, model, array, **expected):
@@ -85,7 +78,7 @@ def test_bad_input_writes_nothing(folder):
 
 
 def bench(model, *args):
-    return json.loads(omtool("bench", model, "--json", "--seconds", "0.01", "--device", "cpu", *args))
+    return json.loads(omtool("bench", model, "--json", "--seconds", "0.01", "--device", "cpu", *args).stdout)
 
 
 def test_bench_pictures(folder):
@@ -101,7 +94,10 @@ def test_bench_pictures(folder):
 
 
 def test_bench_tensors(folder):
-    assert "frames/s" in omtool("bench", make_model(folder, "Neg", "i4", ["n", 5]), "-s", "0", "--profile")
+    assert (
+        "frames/s"
+        in omtool("bench", make_model(folder, "Neg", "i4", ["n", 5]), "-s", "0", "--profile").stdout
+    )
     model = make_model(folder, "Neg", "f4", [2, "n"])
     omtool("bench", model, status=1, says="dynamic shape")
     np.save(folder / "x.npy", np.ones((2, 7), "f4"))
@@ -114,17 +110,4 @@ def test_example(folder):
     assert printed == b"y: float32 [1,2], starts with -1.5\n", printed
 
 
-def main():
-    tests = {name: test for name, test in globals().items() if name.startswith("test_")}
-    print(f"1..{len(tests)}")
-    for number, (name, test) in enumerate(tests.items(), 1):
-        with tempfile.TemporaryDirectory() as folder:
-            try:
-                test(Path(folder))
-                print(f"ok {number} {name}")
-            except Exception:
-                traceback.print_exc()
-                print(f"not ok {number} {name}")
-
-
-main()
+main(globals())
