@@ -6,6 +6,7 @@
 static void place_clear(gpointer data)
 {
   OmPlace *place = data;
+  g_ref_string_release(place->name);
   g_array_unref(place->points);
   g_array_unref(place->classes);
 }
@@ -22,6 +23,7 @@ GArray *om_places_copy(GArray *places)
   GArray *copy = g_array_append_vals(places_new(), places->data, places->len);
   for (guint i = 0; i < copy->len; i++) {
     OmPlace *place = &g_array_index(copy, OmPlace, i);
+    g_ref_string_acquire(place->name);
     g_array_ref(place->points);
     place->classes = g_array_copy(place->classes);
   }
@@ -170,7 +172,7 @@ static gboolean parse_entry(GArray *places, OmPlaceKind kind, char *entry, GErro
       return om_fail(error, OM_ERROR_SETTINGS,
                      "the name \"%s\" is used twice; give each line and zone its own", name);
 
-  OmPlace place = {g_intern_string(name), kind, g_array_new(FALSE, FALSE, sizeof(OmPoint)),
+  OmPlace place = {g_ref_string_new(name), kind, g_array_new(FALSE, FALSE, sizeof(OmPoint)),
                    .classes = g_array_new(FALSE, FALSE, sizeof(OmClassTally))};
   g_array_append_val(places, place);
   if (parse_points(place.points, colon + 1, error) &&

@@ -282,6 +282,16 @@ static void test_text_as_people_write_it(void)
   g_assert_cmpfloat(g_array_index(place(&stage, 0)->points, OmPoint, 1).x, ==, 0.9f);
 }
 
+static void test_names_live_with_the_counts(void)
+{
+  OmCounter *counter = om_counter_new(&(OmCounterOptions){"back door 17:0,0,1,1"}, NULL);
+  g_autoptr(OmResults) frame = frame_new(TRUE);
+  g_autoptr(OmCounts) counts = om_counter_update(counter, frame, 0);
+  om_counter_free(counter);
+  g_assert_cmpstr(g_array_index(counts->places, OmPlace, 0).name, ==, "back door 17");
+  g_assert_cmpuint(g_quark_try_string("back door 17"), ==, 0);
+}
+
 static void assert_refused(const char *lines, const char *zones, const char *text)
 {
   g_autoptr(GError) error = NULL;
@@ -333,6 +343,7 @@ int main(int argc, char **argv)
   g_test_add_data_func("/counter/traffic/every-frame", GINT_TO_POINTER(0), test_traffic);
   g_test_add_data_func("/counter/traffic/every-third-frame", GINT_TO_POINTER(2), test_traffic);
   g_test_add_func("/counter/text-as-people-write-it", test_text_as_people_write_it);
+  g_test_add_func("/counter/names-live-with-the-counts", test_names_live_with_the_counts);
   g_test_add_func("/counter/bad-text", test_bad_text);
   return g_test_run();
 }

@@ -1,5 +1,5 @@
 /* Counts tracked objects that cross lines, and that enter, stay in and leave zones.
- * Every text here is interned, as in om/results.h. */
+ * Labels are interned, as in om/results.h; names live as long as the OmCounts that holds them. */
 #pragma once
 
 #include <om/results.h>
@@ -30,7 +30,7 @@ typedef struct {
 
 /* A line or a zone, with its totals so far. */
 typedef struct {
-  const char *name;
+  GRefString *name;
   OmPlaceKind kind;
   GArray *points;  /* (element-type OmPoint) in fractions of the frame */
   OmTally tally;   /* of all classes */
