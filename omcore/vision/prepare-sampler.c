@@ -10,11 +10,12 @@ static inline OmTap tap_at(const OmAxis *axis, int index)
   return (OmTap){before, before + (weight > 0), weight};
 }
 
-/* The same samples among those of a component that has one for each 1 << @shift pixels, at their middle. */
-static OmAxis subsample(const OmAxis *axis, int shift)
+/* The same samples among those of a component that has one for each 1 << @shift pixels: on the first of them
+ * if it is @cosited, and otherwise at their middle. */
+static OmAxis subsample(const OmAxis *axis, int shift, gboolean cosited)
 {
   int origin = axis->origin >> shift, last = (axis->origin + axis->length - 1) >> shift, size = 1 << shift;
-  double first = (axis->first + axis->origin % size - (size - 1) / 2.0) / size;
+  double first = (axis->first + axis->origin % size - (cosited ? 0 : (size - 1) / 2.0)) / size;
   return (OmAxis){first, axis->step / size, origin, last - origin + 1, axis->count};
 }
 
@@ -122,10 +123,10 @@ void om_sampler_init(OmSampler *sampler, const OmPrepareKernel *kernel, OmReader
     uint32_t *own = (uint32_t *)scratch + 3 * i * count;
     if (component->shift_x != shift) {
       shift = component->shift_x;
-      fill_taps(subsample(&in_row, shift), count, taps, own);
+      fill_taps(subsample(&in_row, shift, reader->frame->chroma_left), count, taps, own);
       weights = own;
     }
-    sampler->down[i] = subsample(down, component->shift_y);
+    sampler->down[i] = subsample(down, component->shift_y, reader->frame->chroma_top);
     gboolean paired = number == 1 && job->rest == OM_REST_PAIRED;
     Tables tables = {kernel,
                      taps,

@@ -41,6 +41,8 @@ static void randomise_view(OmFrame *frame)
 {
   frame->matrix = PICK(0, 3);
   frame->full_range = g_test_rand_bit();
+  frame->chroma_left = g_test_rand_bit();
+  frame->chroma_top = g_test_rand_bit();
   frame->orientation = PICK(0, 8);
   frame->par_n = PICK(0, 4);
   frame->par_d = PICK(0, 4);
@@ -134,6 +136,28 @@ static void test_known_colours(void)
   }
 }
 
+/* At full range and a luma of 0, blue is 1.772 times U above 128: 177 at the last sample of each axis. */
+static void test_chroma_siting(void)
+{
+  static const uint8_t luma[16] = {0}, u[] = {128, 128, 128, 228}, v[] = {128, 128, 128, 128};
+  static const uint8_t between[] = {0, 44, 133, 177}, on_first[] = {0, 89, 177, 177};
+  g_autoptr(OmPreparer) preparer = om_preparer_new();
+  OmImageFormat format = {OM_IMAGE_PLANAR, OM_TYPE_UINT8, 4, 4, 3, OM_ORDER_BGR, {0}, {1, 1, 1}};
+  for (int siting = 0; siting < 4; siting++) {
+    OmFrame frame = {OM_PIXEL_I420, 4, 4, {luma, u, v}, {4, 2, 2}, .full_range = TRUE};
+    frame.chroma_left = siting % 2;
+    frame.chroma_top = siting / 2;
+    OmMapping mapping;
+    uint8_t image[3][4][4];
+    g_assert_true(om_mapping_init(&mapping, &frame, 4, 4, OM_FIT_STRETCH, NULL));
+    om_preparer_run(preparer, &frame, &mapping, &format, 0, image);
+    for (int i = 0; i < 4; i++) {
+      g_assert_cmpint(image[0][3][i], ==, (frame.chroma_left ? on_first : between)[i]);
+      g_assert_cmpint(image[0][i][3], ==, (frame.chroma_top ? on_first : between)[i]);
+    }
+  }
+}
+
 static void test_only_needed_lines_are_unpacked(void)
 {
   g_autoptr(OmPreparer) preparer = om_preparer_new();
@@ -175,6 +199,7 @@ int main(int argc, char **argv)
   g_test_add_func("/prepare/video-sizes", test_video_sizes);
   g_test_add_func("/prepare/matching-nv12-is-copied", test_matching_nv12_is_copied);
   g_test_add_func("/prepare/known-colours", test_known_colours);
+  g_test_add_func("/prepare/chroma-siting", test_chroma_siting);
   g_test_add_func("/prepare/only-needed-lines-are-unpacked", test_only_needed_lines_are_unpacked);
   g_test_add_func("/prepare/bad-formats-are-refused", test_bad_formats_are_refused);
   return g_test_run();

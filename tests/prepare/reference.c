@@ -152,7 +152,9 @@ static double interpolate(const TestFrame *test, const OmMapping *mapping, doubl
   const double *at = stored[mapping->orientation];
   int across = component ? spellings[test->frame.format].chroma_width : 1;
   int down = component ? spellings[test->frame.format].chroma_height : 1;
-  double u = (crop->x + at[0] + 0.5) / across - 0.5, v = (crop->y + at[1] + 0.5) / down - 0.5, sum = 0;
+  double u = crop->x + at[0], v = crop->y + at[1], sum = 0;
+  u = test->frame.chroma_left ? u / across : (u + 0.5) / across - 0.5;
+  v = test->frame.chroma_top ? v / down : (v + 0.5) / down - 0.5;
   for (int row = (int)floor(v); row <= floor(v) + 1; row++)
     for (int column = (int)floor(u); column <= floor(u) + 1; column++)
       sum += (1 - fabs(u - column)) * (1 - fabs(v - row)) *

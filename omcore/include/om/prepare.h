@@ -59,8 +59,11 @@ typedef struct {
   int width, height;
   const uint8_t *planes[3];
   int strides[3];        /* bytes from row to row; may be negative */
-  OmColourMatrix matrix; /* these two for YUV only */
+  OmColourMatrix matrix; /* these four for YUV only */
   gboolean full_range;
+  /* Whether a chroma sample lies on the left column, and on the top row, of the pixels that share it, rather
+   * than between them. H.264 and H.265 normally have the first, and JPEG neither. */
+  gboolean chroma_left, chroma_top;
   OmRect crop; /* the part to use, inside the frame; all of it if the width is 0 */
   OmOrientation orientation;
   int par_n, par_d; /* a stored pixel's width to its height; square if either is 0 */
@@ -113,7 +116,8 @@ G_DEFINE_AUTOPTR_CLEANUP_FUNC(OmPreparer, om_preparer_free)
 OM_API gboolean om_image_format_check(const OmImageFormat *format, GError **error);
 
 /* Crops, turns, scales (bilinear, half-pixel centres), converts, pads and normalises @frame in one pass.
- * Chroma is interpolated like luma, and each pixel is rounded to a whole level before normalising.
+ * Chroma is interpolated like luma, from where the frame sites it; in an NV12 or NV21 picture it lies between
+ * its pixels. Each pixel is rounded to a whole level before normalising.
  * @mapping: from om_mapping_init() for this frame and the size of @format.
  * @format: passes om_image_format_check().
  * @pad_value: the grey level of the padding, 0 to 255, before normalising.
