@@ -22,6 +22,8 @@ typedef struct {
   OmSource *source;
   char *device;  /* the choice spelled out: "cpu", "ascend:0,1" */
   char *warning; /* (nullable) something that the user should hear once */
+  /* Atomic, nullable and interned: which of its devices it carries on without, and why. */
+  const char *loss;
 } OmDeviceModel;
 
 /* Everything that a program depends on. */
