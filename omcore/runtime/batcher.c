@@ -1,6 +1,8 @@
 /* Moves batches between the streams and the device. */
 #include "batcher.h"
 
+#include "base/cond.h"
+
 #include <semaphore.h>
 
 struct OmSleeper {
@@ -29,11 +31,7 @@ static OmBatcher *batcher_new(OmVariant *variant, guint image_input)
   om_schedule_init(batcher);
   pthread_mutex_init(&batcher->lock, NULL);
   pthread_cond_init(&batcher->settled, NULL);
-  pthread_condattr_t monotonic;
-  pthread_condattr_init(&monotonic);
-  pthread_condattr_setclock(&monotonic, CLOCK_MONOTONIC);
-  pthread_cond_init(&batcher->alarm_changed, &monotonic);
-  pthread_condattr_destroy(&monotonic);
+  om_cond_init(&batcher->alarm_changed);
   return batcher;
 }
 
@@ -55,8 +53,7 @@ static void batcher_free(OmBatcher *batcher)
     g_free(batch);
   }
   g_object_unref(batcher->cancellable);
-  g_free(batcher->costs);
-  g_free(batcher->row_costs);
+  om_schedule_clear(batcher);
   pthread_cond_destroy(&batcher->alarm_changed);
   pthread_cond_destroy(&batcher->settled);
   pthread_mutex_destroy(&batcher->lock);
@@ -149,6 +146,7 @@ static void admit_waiting(OmBatcher *batcher)
       g_queue_unlink(&batcher->waiting, link);
       stream->waiting = FALSE;
       om_batcher_admit(stream, TRUE);
+      om_schedule_expect(stream, 0);
       om_batcher_wake(batcher, &stream->producer);
     }
   }
@@ -168,13 +166,30 @@ static OmSharedBatch *batch_new(OmBatcher *batcher, GError **error)
   return batch;
 }
 
+static void set_open(OmSharedBatch *batch, gboolean open)
+{
+  if (open && !batch->open_link.data)
+    g_queue_push_tail_link(&batch->batcher->open, &batch->open_link);
+  else if (!open && batch->open_link.data)
+    g_queue_unlink(&batch->batcher->open, &batch->open_link);
+  batch->open_link.data = open ? batch : NULL;
+}
+
+static void dequeue(OmSharedBatch *batch)
+{
+  set_open(batch, FALSE);
+  g_queue_unlink(&batch->batcher->queued, &batch->link);
+}
+
 static OmSharedBatch *find_batch(OmStream *stream)
 {
   OmBatcher *batcher = stream->batcher;
-  for (GList *link = batcher->queued.head; link; link = link->next) {
+  for (GList *link = batcher->open.head, *next; link; link = next) {
     OmSharedBatch *batch = link->data;
+    next = link->next;
     if (batch->n_rows < MIN(batch->capacity, stream->batch_size))
       return batch;
+    set_open(batch, batch->n_rows < batch->capacity);
   }
   if (!batcher->spare.head)
     return NULL;
@@ -182,6 +197,7 @@ static OmSharedBatch *find_batch(OmStream *stream)
   batch->capacity = batcher->capacity;
   batch->deadline = OM_NEVER;
   g_queue_push_tail_link(&batcher->queued, &batch->link);
+  set_open(batch, TRUE);
   return batch;
 }
 
@@ -218,6 +234,7 @@ static void forget_in(GQueue *batches, OmStream *stream)
 
 void om_batcher_forget(OmStream *stream)
 {
+  g_tree_remove(stream->batcher->due, stream);
   forget_in(&stream->batcher->queued, stream);
   forget_in(&stream->batcher->running, stream);
 }
@@ -279,21 +296,24 @@ static void batch_done(OmBatch *memory, GError *error, gpointer user_data)
   g_clear_error(&error);
 }
 
-/* Takes back the rows at the end of each queued batch that were flushed or abandoned. One in the middle has
- * to run. */
-static void trim_queue(OmBatcher *batcher)
+void om_batcher_trim(OmSharedBatch *batch)
+{
+  while (!batch->n_writers && batch->n_rows && !batch->seats[batch->n_rows - 1].result) {
+    OmSeat *seat = &batch->seats[--batch->n_rows];
+    om_batcher_dismiss(batch->batcher, seat->stream, seat->waited);
+    set_open(batch, TRUE);
+  }
+  if (!batch->n_rows) {
+    dequeue(batch);
+    g_queue_push_head_link(&batch->batcher->spare, &batch->link);
+  }
+}
+
+void om_batcher_trim_all(OmBatcher *batcher)
 {
   for (GList *link = batcher->queued.head, *next; link; link = next) {
-    OmSharedBatch *batch = link->data;
     next = link->next;
-    while (!batch->n_writers && batch->n_rows && !batch->seats[batch->n_rows - 1].result) {
-      OmSeat *seat = &batch->seats[--batch->n_rows];
-      om_batcher_dismiss(batcher, seat->stream, seat->waited);
-    }
-    if (!batch->n_rows) {
-      g_queue_unlink(&batcher->queued, link);
-      g_queue_push_head_link(&batcher->spare, link);
-    }
+    om_batcher_trim(link->data);
   }
 }
 
@@ -302,7 +322,7 @@ static void submit(OmBatcher *batcher, OmSharedBatch *batch, gint64 now)
   if (!batcher->running.length)
     batcher->busy_since = now;
   batch->submitted = now;
-  g_queue_unlink(&batcher->queued, &batch->link);
+  dequeue(batch);
   g_queue_push_tail_link(&batcher->running, &batch->link);
   guint n_rows = batch->n_rows;
   OmSleeper *woken = g_steal_pointer(&batcher->woken);
@@ -322,8 +342,7 @@ static void *run_timer(void *data)
     if (alarm == OM_NEVER) {
       pthread_cond_wait(&batcher->alarm_changed, &batcher->lock);
     } else if (g_get_monotonic_time() < alarm) {
-      struct timespec until = {alarm / G_USEC_PER_SEC, alarm % G_USEC_PER_SEC * 1000};
-      pthread_cond_timedwait(&batcher->alarm_changed, &batcher->lock, &until);
+      om_cond_wait_until(&batcher->alarm_changed, &batcher->lock, alarm);
     } else {
       batcher->alarm = OM_NEVER;
       om_batcher_dispatch(batcher);
@@ -353,7 +372,6 @@ void om_batcher_dispatch(OmBatcher *batcher)
 {
   batcher->n_dispatchers++;
   for (;;) {
-    trim_queue(batcher);
     admit_waiting(batcher);
     gint64 now = g_get_monotonic_time(), alarm = OM_NEVER;
     OmSharedBatch *batch = om_schedule_next(batcher, now, &alarm);

@@ -4,6 +4,8 @@
  * A batch goes from spare to queued, where it fills, to the device and back to spare. There is no scheduling
  * thread: whoever changes the state dispatches, and a timer does so when a timeout runs out.
  *
+ * Nothing that happens for each row may walk all the streams or all the queued batches.
+ *
  * The batcher's lock guards all of this, streams included, and is never held while calling the backend.
  * Locking order: the model's lock, then the batcher's. Times are monotonic microseconds. */
 #pragma once
@@ -34,6 +36,7 @@ struct OmSharedBatch {
   OmBatcher *batcher;
   OmBatch *memory;
   GList link;
+  GList open_link; /* its data is NULL unless it is in the batcher's queue of that name */
   guint n_rows;
   guint n_writers; /* rows taken and not committed */
   guint capacity;  /* the smallest batch size among its streams, or @n_rows once it is to leave */
@@ -65,6 +68,7 @@ struct OmStream {
   guint n_rows; /* admitted and not yet run */
   gint64 turns; /* rows taken without waiting, for comparison with other streams */
   gint64 last_take, interval;
+  gint64 due; /* its key in the batcher's tree of that name */
   gboolean has_taken;
   gint64 latency;
   GQueue results, spare_results;
@@ -86,8 +90,10 @@ struct OmBatcher {
 
   pthread_mutex_t lock;
   GQueue streams, waiting;
+  GTree *due;       /* the streams that a batch might wait for, by when each should next take a row */
   OmSleeper *woken; /* to be told when the lock is dropped */
   GQueue spare, queued, running;
+  GQueue open;         /* the queued batches that may have room */
   guint batch_size;    /* the largest among the streams */
   guint n_rows;        /* admitted and not yet run */
   guint n_waited_rows; /* those of them taken by calls that may wait */
@@ -129,15 +135,21 @@ void om_batcher_dispatch(OmBatcher *batcher);
 /* Count one row in and out. */
 void om_batcher_admit(OmStream *stream, gboolean waited);
 void om_batcher_dismiss(OmBatcher *batcher, OmStream *stream, gboolean waited);
-/* Cuts the ties between a stream that is being freed and its rows. */
+/* Take back the unwanted rows at the end of one queued batch, or of each. One in the middle has to run. */
+void om_batcher_trim(OmSharedBatch *batch);
+void om_batcher_trim_all(OmBatcher *batcher);
+/* Cuts the ties between a stream that is being freed and the batches. */
 void om_batcher_forget(OmStream *stream);
 
-/* Fills in the costs. */
+/* The costs, and the tree of streams that are due. */
 void om_schedule_init(OmBatcher *batcher);
+void om_schedule_clear(OmBatcher *batcher);
 guint om_schedule_choose_batch_size(const OmBatcher *batcher);
 /* FALSE if no stream that waits could be admitted. */
 gboolean om_schedule_has_room(const OmBatcher *batcher);
 gboolean om_schedule_admits(const OmStream *stream, gboolean waits);
+/* Lets batches wait for a row that @stream should take at @due. */
+void om_schedule_expect(OmStream *stream, gint64 due);
 void om_schedule_note_take(OmStream *stream, gboolean waited, gint64 now);
 /* Returns: (nullable): a queued batch to submit now. Otherwise @alarm is when to ask again. */
 OmSharedBatch *om_schedule_next(OmBatcher *batcher, gint64 now, gint64 *alarm);

@@ -13,9 +13,18 @@
 /* Microseconds allowed for preparing a picture and for waking threads. */
 #define LATENCY_ALLOWANCE 10000
 
+static int compare_due(gconstpointer first, gconstpointer second)
+{
+  const OmStream *a = first, *b = second;
+  if (a->due != b->due)
+    return a->due < b->due ? -1 : 1;
+  return ((uintptr_t)a > (uintptr_t)b) - ((uintptr_t)a < (uintptr_t)b);
+}
+
 void om_schedule_init(OmBatcher *batcher)
 {
   const OmProgram *program = batcher->variant->program;
+  batcher->due = g_tree_new(compare_due);
   batcher->costs = g_new0(gint64, batcher->capacity + 1);
   batcher->row_costs = g_new(double, batcher->capacity + 1);
   batcher->row_costs[0] = G_MAXDOUBLE;
@@ -27,6 +36,13 @@ void om_schedule_init(OmBatcher *batcher)
     batcher->costs[rows] = cost;
     batcher->row_costs[rows] = MIN(batcher->row_costs[rows - 1], (double)cost / rows);
   }
+}
+
+void om_schedule_clear(OmBatcher *batcher)
+{
+  g_tree_unref(batcher->due);
+  g_free(batcher->costs);
+  g_free(batcher->row_costs);
 }
 
 guint om_schedule_choose_batch_size(const OmBatcher *batcher)
@@ -75,6 +91,21 @@ gboolean om_schedule_admits(const OmStream *stream, gboolean waits)
          stream->n_rows < fair_rows(batcher) + behind;
 }
 
+static gboolean is_worth_waiting(const OmBatcher *batcher, guint n_rows, guint capacity)
+{
+  return batcher->row_costs[capacity] <= WORTH_WAITING * batcher->row_costs[n_rows];
+}
+
+void om_schedule_expect(OmStream *stream, gint64 due)
+{
+  OmBatcher *batcher = stream->batcher;
+  if (stream->batch_size == 1 || !is_worth_waiting(batcher, 1, batcher->capacity))
+    return;
+  g_tree_remove(batcher->due, stream);
+  stream->due = due;
+  g_tree_insert(batcher->due, stream, NULL);
+}
+
 void om_schedule_note_take(OmStream *stream, gboolean waited, gint64 now)
 {
   OmBatcher *batcher = stream->batcher;
@@ -83,34 +114,43 @@ void om_schedule_note_take(OmStream *stream, gboolean waited, gint64 now)
     stream->interval = stream->interval ? (3 * stream->interval + interval) / 4 : interval;
   stream->has_taken = TRUE;
   stream->last_take = now;
+  om_schedule_expect(stream, now + stream->interval);
   if (!waited) {
     stream->turns = MAX(stream->turns, batcher->most_turns - MAX_TURNS_OWED) + 1;
     batcher->most_turns = MAX(batcher->most_turns, stream->turns);
   }
 }
 
-/* Judged by its pace so far: a camera's next frame may be too far off, and a stream that is long overdue has
- * stalled. */
-static gboolean could_add(const OmStream *stream, const OmSharedBatch *batch, gint64 now)
+/* A stream that is long overdue, by its pace so far, has stalled. */
+static gboolean has_stopped(const OmStream *stream, gint64 now)
 {
-  if (stream->paused || stream->flushing || stream->batch_size <= batch->n_rows)
-    return FALSE;
-  if (stream->admitted)
-    return TRUE;
-  gint64 expected = stream->last_take + stream->interval;
-  return stream->n_rows < stream->depth && expected <= batch->deadline &&
-         now < expected + stream->interval + stream->timeout;
+  return stream->paused || stream->flushing ||
+         (!stream->admitted && now >= stream->due + stream->interval + stream->timeout);
 }
 
-static gboolean should_leave(const OmBatcher *batcher, const OmSharedBatch *batch, gint64 now)
+/* Whether any stream could add a row in time: a camera's next frame may be too far off. */
+static gboolean expects_company(OmBatcher *batcher, const OmSharedBatch *batch, gint64 now)
 {
-  if (batcher->row_costs[batch->capacity] > WORTH_WAITING * batcher->row_costs[batch->n_rows] ||
-      now >= batch->deadline)
-    return TRUE;
-  for (GList *link = batcher->streams.head; link; link = link->next)
-    if (could_add(link->data, batch, now))
-      return FALSE;
-  return TRUE;
+  for (GTreeNode *node = g_tree_node_first(batcher->due); node;) {
+    OmStream *stream = g_tree_node_key(node);
+    if (stream->due > batch->deadline)
+      break;
+    if (has_stopped(stream, now)) {
+      g_tree_remove(batcher->due, stream);
+      node = g_tree_upper_bound(batcher->due, stream);
+    } else if (stream->batch_size > batch->n_rows && (stream->admitted || stream->n_rows < stream->depth)) {
+      return TRUE;
+    } else {
+      node = g_tree_node_next(node);
+    }
+  }
+  return FALSE;
+}
+
+static gboolean should_leave(OmBatcher *batcher, const OmSharedBatch *batch, gint64 now)
+{
+  return !is_worth_waiting(batcher, batch->n_rows, batch->capacity) || now >= batch->deadline ||
+         !expects_company(batcher, batch, now);
 }
 
 OmSharedBatch *om_schedule_next(OmBatcher *batcher, gint64 now, gint64 *alarm)

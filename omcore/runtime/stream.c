@@ -98,6 +98,7 @@ OmStream *om_stream_new(OmModel *model, const OmStreamOptions *options, GCancell
 
   pthread_mutex_lock(&batcher->lock);
   stream->turns = batcher->most_turns;
+  om_schedule_expect(stream, stream->last_take);
   g_queue_push_tail_link(&batcher->streams, &stream->link);
   update_batch_size(batcher);
   om_batcher_unlock(batcher);
@@ -245,6 +246,7 @@ static void hand_in(OmStream *stream, gboolean wanted)
   if (seat->result)
     seat->batch->deadline = MIN(seat->batch->deadline, seat->committed + stream->timeout);
   seat->batch->n_writers--;
+  om_batcher_trim(seat->batch);
   om_batcher_dispatch(batcher);
   om_batcher_unlock(batcher);
 }
@@ -308,6 +310,7 @@ void om_stream_set_flushing(OmStream *stream, gboolean flushing)
     stream->waiting = FALSE;
     om_batcher_wake(batcher, &stream->producer);
     om_batcher_wake(batcher, &stream->consumer);
+    om_batcher_trim_all(batcher);
     om_batcher_dispatch(batcher);
   }
   om_batcher_unlock(batcher);

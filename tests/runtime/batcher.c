@@ -203,6 +203,37 @@ static void test_flush(void)
   expect_many(b, 2, 20, 1);
 }
 
+static void test_flushed_rows_make_room(void)
+{
+  g_autoptr(Fake) fake = fake_new(&(FakeScript){{{1, 1000}, {4, 4000}}, 1});
+  g_autoptr(OmStream) a = fake_stream_new(fake, 1, 4, LONG);
+  g_autoptr(OmStream) b = fake_stream_new(fake, 2, 4, LONG);
+  send_many(a, 10, 2);
+  send_many(b, 20, 4);
+  om_stream_set_flushing(b, TRUE);
+  send_many(a, 12, 3);
+  fake_finish(fake, 0, NULL);
+  assert_running(fake, "4");
+  finish_all(fake);
+  expect_many(a, 1, 10, 5);
+}
+
+static void test_waits_again_for_a_stream_that_resumes(void)
+{
+  g_autoptr(Fake) fake = fake_new(&npu);
+  g_autoptr(OmStream) a = fake_stream_new(fake, 1, 0, LONG);
+  g_autoptr(OmStream) b = fake_stream_new(fake, 2, 0, LONG);
+  for (int round = 0; round < 2; round++) {
+    send_many(a, 10, 1);
+    send_many(b, 20, 1);
+    om_stream_pause(a);
+    assert_running(fake, "");
+    om_stream_pause(b);
+    assert_running(fake, "2");
+    finish_all(fake);
+  }
+}
+
 static void test_flush_between_take_and_commit(void)
 {
   g_autoptr(Fake) fake = fake_new(&cpu);
@@ -365,6 +396,9 @@ int main(int argc, char **argv)
   g_test_add_func("/batcher/slow-writer-delays-nobody", test_slow_writer_delays_nobody);
   g_test_add_func("/batcher/unread-results-pin-nothing", test_unread_results_pin_nothing);
   g_test_add_func("/batcher/flush", test_flush);
+  g_test_add_func("/batcher/flushed-rows-make-room", test_flushed_rows_make_room);
+  g_test_add_func("/batcher/waits-again-for-a-stream-that-resumes",
+                  test_waits_again_for_a_stream_that_resumes);
   g_test_add_func("/batcher/flush-between-take-and-commit", test_flush_between_take_and_commit);
   g_test_add_func("/batcher/free-with-rows-on-the-device", test_free_with_rows_on_the_device);
   g_test_add_func("/batcher/failures", test_failures);

@@ -18,7 +18,8 @@ typedef struct OmModel OmModel;
  * returns that one. The file is not needed afterwards.
  * @options: (nullable)
  * @warning: (out) (optional) (nullable) (transfer full): what the user should hear, such as that a shared
- * model keeps the threads it was first loaded with Returns: (transfer full) (nullable) */
+ *   model keeps the threads it was first loaded with.
+ * Returns: (transfer full) (nullable) */
 OM_API OmModel *om_model_load(const char *path, const OmDeviceOptions *options, char **warning,
                               GCancellable *cancellable, GError **error) G_GNUC_WARN_UNUSED_RESULT;
 /* The same from memory. It keeps a reference to @bytes. */

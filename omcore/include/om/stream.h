@@ -1,7 +1,7 @@
 /* A stream of pictures through a model. Streams of one model that ask for the same input share its batches.
  *
- *   producer:  om_stream_take(), write the picture, om_stream_commit(); om_stream_pause() before any long
- * wait consumer:  om_stream_receive(), once for each commit and in the same order
+ *   producer:  om_stream_take(), write the picture, om_stream_commit(); om_stream_pause() before a long wait
+ *   consumer:  om_stream_receive(), once for each commit and in the same order
  *
  * A row is one picture: a frame, or one of many crops of it. A result waits in the stream and pins nothing
  * shared, so a producer may commit any number of rows before the first is received, and a consumer that is
