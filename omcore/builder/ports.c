@@ -61,8 +61,10 @@ static gboolean plan_aipp(OmInputPlan *input, GError **error)
   gboolean planar = dims[1] == channels;
   input->aipp_layout = planar ? "NCHW" : "NHWC";
   int64_t height = dims[planar ? 2 : 1], width = dims[planar ? 3 : 2];
-  if (MIN(width, height) < 1 || MAX(width, height) > OM_MAX_AIPP_SIDE)
+  if (MIN(width, height) < 1)
     return refuse_input(input, "but AIPP needs a fixed height and width; set the input size", error);
+  if (MAX(width, height) > OM_MAX_AIPP_SIDE)
+    return refuse_input(input, "but AIPP makes no side above " G_STRINGIFY(OM_MAX_AIPP_SIDE), error);
   if (!aipp->dynamic)
     return plan_static_aipp(input, (int)width, (int)height, error);
   return (aipp->max_source_size > 0 && aipp->max_source_size <= OM_MAX_TENSOR_BYTES) ||

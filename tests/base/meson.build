@@ -1,2 +1,4 @@
-test('tensor', executable('test-tensor', 'tensor.c', dependencies: [omcore_internal_dep, test_support_dep]),
-  suite: 'base', kwargs: test_kwargs)
+foreach name : ['tensor', 'text']
+  test(name, executable('test-' + name, name + '.c', dependencies: [omcore_internal_dep, test_support_dep]),
+    suite: 'base', kwargs: test_kwargs)
+endforeach

@@ -149,6 +149,8 @@ static void test_wrong_text(void)
       {RGB "related_input_name: \"x\" }", "no such input"},
       {RGB "}" RGB "}", "two aipp_op blocks are for input 0"},
       {RGB "src_image_size_w: 8 }", "AIPP makes a picture of 8x4, but input image takes 5x4"},
+      {RGB "src_image_size_w: 16385 }", "each side must be from 1 to 16384"},
+      {RGB "crop: '\xff' }", "not \"\uFFFD\""},
       {RGB "crop: true load_start_pos_w: 1 }", "is not inside its 5x4 source"},
       {RGB "padding: true left_padding_size: -1 }", "padding must be from 0"},
       {"aipp_op { aipp_mode: static }", "needs an input_format"},
@@ -165,6 +167,22 @@ static void test_wrong_text(void)
       g_assert_null(om_builder_build(builder, &error));
     assert_refused(&error, cases[i][1]);
   }
+}
+
+static void test_limits(void)
+{
+  g_autoptr(GString) text = g_string_new("aipp_op {");
+  for (int i = 0; i < 257; i++)
+    g_string_append_printf(text, " s%d: 0", i);
+  GError *error = NULL;
+  g_assert_null(om_aipp_parse(text->str, &error));
+  assert_refused(&error, "more than 256 settings");
+
+  g_autoptr(OmGraph) graph = make_identity(OM_TYPE_FLOAT32, OM_SHAPE(1, 3, 2, 16385));
+  g_autoptr(OmBuilder) builder = om_builder_new(graph);
+  om_builder_set_aipp(builder, 0, &(OmAipp){.format = OM_AIPP_RGB});
+  g_assert_null(om_builder_build(builder, &error));
+  assert_refused(&error, "no side above 16384");
 }
 
 static void test_dynamic(void)
@@ -201,6 +219,7 @@ int main(int argc, char **argv)
   g_test_add_func("/aipp/arithmetic", test_arithmetic);
   g_test_add_func("/aipp/text", test_text);
   g_test_add_func("/aipp/wrong-text", test_wrong_text);
+  g_test_add_func("/aipp/limits", test_limits);
   g_test_add_func("/aipp/dynamic", test_dynamic);
   g_test_add_func("/aipp/real-file", test_real_file);
   return g_test_run();
