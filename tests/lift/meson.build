@@ -2,6 +2,9 @@ foreach name : ['operators', 'fusion', 'structure', 'compare']
   test('lift-' + name, find_program(name + '.py'), suite: 'lift', depends: omtool, kwargs: test_kwargs)
 endforeach
 
+test('lift-limits', find_program('limits.py'), suite: ['lift', 'limits'], depends: omtool,
+  kwargs: test_kwargs + {'args': [get_option('b_sanitize')]})
+
 test('lift-real-files', find_program('real_files.py'), suite: 'lift', depends: omtool,
   kwargs: test_kwargs + {'args': [meson.build_root() / 'tests' / 'fake-acl',
                                   get_option('gstreamer').to_string()]})

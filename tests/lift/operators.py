@@ -202,6 +202,11 @@ def test_resizing(folder):
                 how = {"mode": method, "coordinate_transformation_mode": mode, "nearest_mode": rounding}
                 y = nhwc(onnx_op("Resize", nchw(x), None, None, np.array([1, 2, *size]), **how))
                 outputs += [g.op(kind, [x, ints(g, *size)], y, **flags), g.op("ResizeD", [x], y, **how)]
+    pixels = g.input(RANDOM.integers(0, 256, (1, 4, 5, 2), "u1"), "NHWC")
+    large = g.op("ResizeNearestNeighborV2D", [pixels], pixels.value.repeat(2, 1).repeat(2, 2))
+    how = {"mode": "linear", "coordinate_transformation_mode": "asymmetric"}
+    y = onnx_op("Resize", np.float32(nchw(pixels)), None, None, np.array([1, 2, 8, 15]), **how)
+    outputs += [g.op("Cast", [large], np.float32(large.value)), g.op("ResizeBilinearV2D", [pixels], nhwc(y))]
     x = g.input(noise(1, 2, 3, 3))
     mislabelled = x.value.repeat(2, 1).repeat(2, 2)
     outputs.append(

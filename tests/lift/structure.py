@@ -136,7 +136,7 @@ def test_graph_that_calls_itself(folder):
     x = part.op("Data", [], noise(3), _parent_node_index=0)
     root.subgraphs.append(part.finish(part.op("PartitionedCall", [x], x, calls=[part])))
     y = root.op("PartitionedCall", [root.input(x.value)], x, calls=[part])
-    check_refusal(root.finish(y), folder, "nest deeper")
+    check_refusal(root.finish(y), folder, "has another caller")
 
 
 main(globals())

@@ -32,7 +32,8 @@ void lift_emit_convolution(Op *op, Operand x, Operand filter, const Window *wind
   OmNode *node = lift_node(op, "Conv", (OmValue *[]){x.value, filter.value, bias}, bias ? 3 : 2);
   lift_describe_window(node, window);
   om_node_set_int(node, "group", channels / per_group);
-  lift_set_picture(op, lift_result(node), OM_SHAPE(x.shape.dims[0], outputs, window->out[0], window->out[1]));
+  lift_set_picture(op, lift_result(node), x.type,
+                   OM_SHAPE(x.shape.dims[0], outputs, window->out[0], window->out[1]));
 }
 
 static void convolve(Op *op, Operand (*read_filter)(Op *op, guint index, int64_t channels))
@@ -103,7 +104,7 @@ static void convolve_transposed(Op *op, guint x_index, guint filter_index, guint
   lift_describe_window(node, &window);
   om_node_set_ints(node, "output_padding", extra, 2);
   om_node_set_int(node, "group", shape.dims[1] / filter.shape.dims[1]);
-  lift_set_picture(op, lift_result(node), &shape);
+  lift_set_picture(op, lift_result(node), x.type, &shape);
 }
 
 static void lift_transposed(Op *op)

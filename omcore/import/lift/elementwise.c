@@ -43,8 +43,7 @@ static OmShape broadcast(Op *op, const OmShape *a, const OmShape *b)
     }
     *dim = *dim == 1 || (*dim == OM_UNKNOWN && other != 1) ? other : *dim;
   }
-  if (om_shape_count(&shape) > OM_MAX_TENSOR_BYTES)
-    lift_fail(op, OM_ERROR_LIMIT, "its result is too large");
+  lift_check_shape(op, &shape);
   return op->lifter->error ? *a : shape;
 }
 

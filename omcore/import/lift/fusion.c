@@ -6,9 +6,6 @@
 
 #define PREFIX "te_fused_op_"
 #define FIX_PIPE_INPUTS 9
-#define MAX_EFFORT (1 << 30)
-/* Room for what a fix_pipe stage adds. */
-#define MAX_NAMED_MEMBERS (MAX_MEMBERS - 3)
 
 gboolean lift_is_fused(const Om__OpDef *def)
 {
@@ -39,12 +36,13 @@ static int length_before_hash(const char *text)
   return length;
 }
 
-static Members read_members(const Om__OpDef *def)
+static Members read_members(Op *op)
 {
-  const char *text = om_op_kernel_name(def);
+  const char *text = om_op_kernel_name(op->def);
   if (!text || !g_str_has_prefix(text, PREFIX))
     return (Members){.unknown = "unnamed"};
   Members members = {0};
+  int count = 0;
   for (text += strlen(PREFIX); !is_hash(text); text += *text == '_') {
     Wiring *wiring = members.fix_pipe ? &members.later : &members.first;
     if (!members.fix_pipe && wiring->count && g_str_has_prefix(text, "fix_pipe")) {
@@ -54,7 +52,9 @@ static Members read_members(const Om__OpDef *def)
     }
     const char *start = text;
     const OpType *type = lift_match_type(start, &text);
-    if (!type || members.first.count + members.later.count == MAX_NAMED_MEMBERS) {
+    if (type && ++count > MAX_NAMED_MEMBERS)
+      lift_fail(op, OM_ERROR_LIMIT, "it is past the limit of %d members", MAX_NAMED_MEMBERS);
+    if (!type || op->lifter->error) {
       members.unknown = start;
       break;
     }
@@ -120,7 +120,7 @@ static const char *search(Op *op, const Members *members, gboolean early, GPtrAr
 
 static gboolean settle_wiring(Op *op, Wiring *wiring)
 {
-  Members members = read_members(op->def);
+  Members members = read_members(op);
   g_autoptr(GPtrArray) found = g_ptr_array_new_with_free_func(g_free);
   const char *rule = NULL, *doubt = members.unknown ? "" : search(op, &members, FALSE, found, &rule);
   if (doubt && members.fix_pipe && !members.unknown)
@@ -214,10 +214,15 @@ static void lift_member(const Op *whole, const Wiring *wiring, int number, Opera
     op.result_type =
         g_str_equal(op.type->name, "Cast") ? settle_cast(&op, whole, member + 1) : OM_TYPE_FLOAT32;
   member->type->lift(&op);
+  lift_check_shape(&op, &results[number].shape);
 }
 
 void lift_fused(Op *op)
 {
+  if (op->n_outputs > MAX_NAMED_MEMBERS)
+    lift_fail(op, OM_ERROR_LIMIT, "it is past the limit of %d outputs", MAX_NAMED_MEMBERS);
+  if (!lift_check_ports(op, MAX_FUSED_INPUTS))
+    return;
   size_t size = 0;
   const guint8 *elf = om_file_find_kernel(op->lifter->file, op->def, &size);
   g_autoptr(MachineCode) code = om_machine_code_new(elf, size, op->lifter->file->summary.soc);
@@ -225,12 +230,7 @@ void lift_fused(Op *op)
   op->code = code;
   op->first_inference = op->lifter->inferences->len;
   Wiring wiring;
-  op->lifter->effort += size;
-  if (op->lifter->effort > MAX_EFFORT)
-    lift_fail(op, OM_ERROR_LIMIT, "the model has too many large or ambiguous fused operators to take apart");
-  if (op->n_outputs > MAX_MEMBERS)
-    lift_fail(op, OM_ERROR_LIMIT, "it has more than %d outputs", MAX_MEMBERS);
-  if (!settle_wiring(op, &wiring))
+  if (!settle_wiring(op, &wiring) || !lift_spend_effort(op, wiring.count * om_machine_code_get_size(code)))
     return;
   int64_t sources[MAX_MEMBERS] = {wiring.count - 1};
   if (op->n_outputs > 1)

@@ -45,6 +45,7 @@ static void add_inputs(Lifter *lifter, Port *ports)
       lift_fail(&op, OM_ERROR_UNSUPPORTED,
                 "only an NPU can run dynamic AIPP: compile with static AIPP, or none");
     OmShape shape = shapes[i];
+    lift_check_shape(&op, &shape);
     Operand x = {om_graph_add_input(lifter->graph, info->name, info->type, &shape), shape, info->type};
     if (!info->aipp && g_str_has_prefix(info->format, "NC1HWC0"))
       lift_fail(&op, OM_ERROR_UNSUPPORTED, "the CPU takes no input in the layout %s: compile for NCHW",
@@ -104,10 +105,13 @@ OmGraph *om_lift_draft(const OmFile *file, const OmShape *input_shapes, GKeyFile
       g_hash_table_new_full(g_str_hash, g_str_equal, g_free, (GDestroyNotify)g_array_unref);
   g_autoptr(GPtrArray) record = g_ptr_array_new_with_free_func((GDestroyNotify)om_inference_free);
   g_autoptr(GPtrArray) habitual = g_ptr_array_new();
+  g_autoptr(GHashTable) called = g_hash_table_new(NULL, NULL);
   Lifter lifter = {file,
                    graph,
                    .framework = find_framework(file),
                    .gear = gear,
+                   .weight_allowance = lift_weight_allowance(file),
+                   .called = called,
                    .constants = constants,
                    .siblings = siblings,
                    .hints = hints,

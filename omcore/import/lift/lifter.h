@@ -31,10 +31,10 @@ typedef struct {
   GError *error;
   Framework framework;
   guint gear;
-  int64_t n_lifted, constant_bytes;
-  int64_t effort; /* spent on fused operators: bytes of machine code, and their like in wirings tried */
-  GHashTable *constants; /* unpacked ones, by their operator */
-  GHashTable *siblings;  /* the distinct values of a scalar on unfused operators, by type and key */
+  int64_t name_bytes, effort, weight_allowance; /* limits.c */
+  GHashTable *called;                           /* the subgraphs inlined so far */
+  GHashTable *constants;                        /* unpacked ones, by their operator */
+  GHashTable *siblings; /* the distinct values of a scalar on unfused operators, by type and key */
   GKeyFile *hints;
   GPtrArray *inferences;
   /* Inferences that hold only if no convolution breaks its framework's habit of padding, and whether one
@@ -105,6 +105,19 @@ GArray *lift_graph(Lifter *lifter, const Om__GraphDef *graph, guint model, const
 gboolean lift_is_fused(const Om__OpDef *def);
 void lift_fused(Op *op);
 
+/* limits.c. Those that return something give FALSE past the limit. */
+void lift_check_attributes(Op *op);
+gboolean lift_check_ports(Op *op, guint most);
+/* Within this bound no product or sum of sides can overflow. */
+gboolean lift_check_shape(Op *op, const OmShape *shape);
+void lift_check_graph(Op *op);
+/* Counts one more copy of @name. Returns: @name, or after a failure "" */
+const char *lift_name(Op *op, const char *name);
+/* Work on fused operators, in bytes of machine code read or their like. */
+gboolean lift_spend_effort(Op *op, int64_t effort);
+int64_t lift_weight_allowance(const OmFile *file);
+gboolean lift_spend_weights(Op *op, size_t size);
+
 /* operand.c */
 void lift_fail(Op *op, OmError code, const char *format, ...) G_GNUC_PRINTF(3, 4);
 /* Takes over @error, which may be NULL. */
@@ -142,9 +155,9 @@ Operand lift_to_nhwc(Op *op, Operand x);
 /* @x as a consumer at the end @to of an edge sees it, when the end @from made it. */
 Operand lift_convey(Op *op, Operand x, const Om__TensorDesc *from, const Om__TensorDesc *to,
                     gboolean converts);
-/* Input 0 as NCHW, and the reverse for the result. */
+/* Input @index as NCHW, and the reverse for the result. */
 Operand lift_picture(Op *op, guint index);
-void lift_set_picture(Op *op, OmValue *value, const OmShape *shape);
+void lift_set_picture(Op *op, OmValue *value, OmType type, const OmShape *shape);
 /* op->shape in NCHW order, with unknown sides if it is not known. */
 OmShape lift_picture_shape(const Op *op);
 /* Sets the result to @value, which has the shape op->shape. */
@@ -155,6 +168,12 @@ void lift_set(Op *op, OmValue *value, OmType type);
 Operand lift_combine(Op *op, const char *type, Operand a, Operand b);
 /* Input @index, shaped to broadcast along the channels of @x if it is a plain list. */
 Operand lift_per_channel(Op *op, guint index, const Operand *x);
+
+/* layout.c. @desc says how @bytes are laid out. */
+gboolean lift_layout_is_plain(const Om__TensorDesc *desc);
+/* Returns: (transfer full) (nullable) */
+OmTensor *lift_layout_unpack(GBytes *bytes, OmType type, const Om__TensorDesc *desc, const OmShape *shape,
+                             int64_t groups, GError **error);
 
 /* constant.c. @groups matters only for filters. */
 Operand lift_constant(Op *op, const Port *port, int64_t groups);
@@ -179,6 +198,10 @@ void lift_attr_sides(Op *op, const char *name, int64_t sides[2]);
  * with @prefix. A member has these too, though older compilers list few. */
 int lift_count_passes(const Op *op, const char *prefix);
 int lift_count_originals(const Op *op, const char *prefix);
+
+/* hints.c. The hint for one operator's @group, or with NULL the one for all.
+ * Returns: (transfer full) (nullable) */
+char *lift_find_hint(GKeyFile *hints, const char *group, const char *key);
 
 /* inference.c: the values that a member has lost. */
 /* Records the value of @key. A hint for this operator comes first, then @value (nullable) by @rule, then a

@@ -5,6 +5,8 @@
 #include <elf.h>
 #include <string.h>
 
+/* Real kernels take a few kilobytes. */
+#define MAX_SIZE (4 << 20)
 #define LOAD_QUARTER 0x07
 #define LOAD_TILES 0x60
 #define VECTOR_CLASS 4
@@ -13,6 +15,7 @@
 #define PLAIN_VECTOR_OPCODES (1U << 0 | 1U << 2 | 1U << 3 | 1U << 5)
 
 struct MachineCode {
+  size_t size;
   GArray *constants;      /* guint64: each value that a register is built up to */
   guint32 vector_opcodes; /* a bit for each that occurs */
   guint16 tile_loads;     /* a bit for each value of the low four bits that such a load has */
@@ -53,8 +56,9 @@ MachineCode *om_machine_code_new(const guint8 *elf, size_t size, const char *soc
   /* Compilers that name no chip are older than any but the first generation. */
   code->opcodes_known = !soc || g_str_equal(soc, "Ascend310") || g_str_equal(soc, "OPTG");
   Elf64_Ehdr header;
-  if (!elf || size < sizeof header || memcmp(elf, ELFMAG, SELFMAG) != 0)
+  if (!elf || size < sizeof header || size > MAX_SIZE || memcmp(elf, ELFMAG, SELFMAG) != 0)
     return code;
+  code->size = size;
   memcpy(&header, elf, sizeof header);
   if (header.e_shoff > size || header.e_shnum > (size - header.e_shoff) / sizeof(Elf64_Shdr))
     return code;
@@ -75,6 +79,11 @@ void om_machine_code_free(MachineCode *code)
 {
   g_array_unref(code->constants);
   g_free(code);
+}
+
+size_t om_machine_code_get_size(const MachineCode *code)
+{
+  return code->size;
 }
 
 gboolean om_machine_code_find_steps(const MachineCode *code, const int64_t size[2], int64_t strides[2],

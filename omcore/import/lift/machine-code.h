@@ -4,12 +4,14 @@
 
 #include "import/lift/lifter.h"
 
-/* A kernel that is missing or damaged gives code about which nothing is known. */
+/* A kernel that is missing, damaged or absurdly large gives code about which nothing is known. */
 MachineCode *om_machine_code_new(const guint8 *elf, size_t size, const char *soc);
 void om_machine_code_free(MachineCode *code);
 
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(MachineCode, om_machine_code_free)
 
+/* The bytes that were read, to which the time of each search is in proportion. */
+size_t om_machine_code_get_size(const MachineCode *code);
 /* Pairs are height, then width. FALSE unless exactly one setting goes with a filter of @size. */
 gboolean om_machine_code_find_steps(const MachineCode *code, const int64_t size[2], int64_t strides[2],
                                     int64_t dilations[2]);

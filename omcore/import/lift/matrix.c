@@ -129,7 +129,7 @@ static void lift_fully_connected(Op *op)
       inputs == filter.shape.dims[1] && x.shape.dims[2] == 1 && x.shape.dims[3] == 1) {
     /* It was a convolution, and stays between others. */
     OmValue *y = lift_emit(op, "Conv", (OmValue *[]){x.value, filter.value, bias}, bias ? 3 : 2);
-    lift_set_picture(op, y, OM_SHAPE(x.shape.dims[0], outputs, 1, 1));
+    lift_set_picture(op, y, x.type, OM_SHAPE(x.shape.dims[0], outputs, 1, 1));
     return;
   }
   Operand rows = lift_reshape(op, x, OM_SHAPE(total == OM_UNKNOWN ? OM_UNKNOWN : total / inputs, inputs));

@@ -16,6 +16,8 @@ void lift_take_error(Op *op, GError *error)
 
 void lift_fail(Op *op, OmError code, const char *format, ...)
 {
+  if (op->lifter->error)
+    return;
   va_list arguments;
   va_start(arguments, format);
   lift_take_error(op, g_error_new_valist(OM_ERROR, code, format, arguments));
@@ -30,15 +32,7 @@ OmShape lift_origin_shape(Op *op, const Om__TensorDesc *desc)
     lift_take_error(op, error);
     return (OmShape){OM_UNKNOWN};
   }
-  /* With this bound no product or sum of sides can overflow. */
-  int64_t count = 1;
-  for (int i = 0; i < shape.rank; i++)
-    if (__builtin_mul_overflow(count, MAX(shape.dims[i], 1), &count) || count > OM_MAX_TENSOR_BYTES) {
-      lift_fail(op, OM_ERROR_LIMIT, "a tensor has more than %" G_GINT64_FORMAT " elements",
-                OM_MAX_TENSOR_BYTES);
-      return (OmShape){OM_UNKNOWN};
-    }
-  return shape;
+  return lift_check_shape(op, &shape) ? shape : (OmShape){OM_UNKNOWN};
 }
 
 gboolean lift_desc_is(const Om__TensorDesc *desc, const char *origin_format)
@@ -72,13 +66,15 @@ Operand lift_input(Op *op, guint index)
 int lift_input_ints(Op *op, guint index, int64_t *values)
 {
   Operand list = lift_input(op, index);
-  OmTensor *tensor = list.value ? list.value->constant : NULL;
-  if (!tensor || om_tensor_count(tensor) > 2 * OM_MAX_RANK) {
+  OmTensor *constant = list.value ? list.value->constant : NULL;
+  gboolean is_short = constant && om_tensor_count(constant) <= 2 * OM_MAX_RANK;
+  g_autoptr(OmTensor) ints = is_short ? om_tensor_convert(constant, OM_TYPE_INT64, NULL) : NULL;
+  if (!ints) {
     lift_fail(op, OM_ERROR_UNSUPPORTED, "input %u must be a short constant list", index);
     return 0;
   }
-  om_type_convert(values, OM_TYPE_INT64, tensor->data, tensor->type, om_tensor_count(tensor));
-  return om_tensor_count(tensor);
+  memcpy(values, ints->data, om_tensor_size(ints));
+  return om_tensor_count(ints);
 }
 
 gboolean lift_expect_rank(Op *op, const Operand *x, int rank)
@@ -106,8 +102,9 @@ int lift_value_axis(const Operand *x, int axis)
 
 OmNode *lift_node(Op *op, const char *type, OmValue *const *inputs, guint count)
 {
-  OmNode *node = om_graph_add_node(op->lifter->graph, op->def->name, type, inputs, count);
+  OmNode *node = om_graph_add_node(op->lifter->graph, lift_name(op, op->def->name), type, inputs, count);
   om_node_add_output(node, NULL);
+  lift_check_graph(op);
   return node;
 }
 
@@ -255,9 +252,9 @@ Operand lift_picture(Op *op, guint index)
   return lift_expect_rank(op, &x, 4) && op->nhwc ? lift_to_nchw(op, x) : x;
 }
 
-void lift_set_picture(Op *op, OmValue *value, const OmShape *shape)
+void lift_set_picture(Op *op, OmValue *value, OmType type, const OmShape *shape)
 {
-  Operand y = {value, *shape, OM_TYPE_FLOAT32};
+  Operand y = {value, *shape, type};
   op->outputs[0] = op->nhwc ? lift_to_nhwc(op, y) : y;
 }
 

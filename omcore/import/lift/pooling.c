@@ -4,7 +4,7 @@
 static void pool_globally(Op *op, Operand x, gboolean average)
 {
   OmValue *y = lift_emit(op, average ? "GlobalAveragePool" : "GlobalMaxPool", OM_VALUES(x.value));
-  lift_set_picture(op, y, OM_SHAPE(x.shape.dims[0], x.shape.dims[1], 1, 1));
+  lift_set_picture(op, y, x.type, OM_SHAPE(x.shape.dims[0], x.shape.dims[1], 1, 1));
 }
 
 /* The compiler gives an average a filter, with the divisor in it or in a multiplication that follows. */
@@ -37,7 +37,7 @@ static void pool(Op *op, Operand x, Window *window, gboolean average, gboolean c
   lift_describe_window(node, window);
   if (average)
     om_node_set_int(node, "count_include_pad", count_padding);
-  lift_set_picture(op, lift_result(node),
+  lift_set_picture(op, lift_result(node), x.type,
                    OM_SHAPE(x.shape.dims[0], x.shape.dims[1], window->out[0], window->out[1]));
 }
 
@@ -129,14 +129,15 @@ static OmNode *add_resize(Op *op, Operand x, const char *mode, const char *coord
   om_node_set_string(node, "mode", mode);
   om_node_set_string(node, "coordinate_transformation_mode", coordinates);
   om_node_set_string(node, "nearest_mode", rounding);
-  lift_set_picture(op, lift_result(node), &shape);
+  lift_set_picture(op, lift_result(node), x.type, &shape);
   return node;
 }
 
 /* Operators of the device's CPU may be labelled with either order, so the side that changes decides. */
 static Operand picture_to_resize(Op *op)
 {
-  Operand x = lift_input(op, 0);
+  /* TensorFlow interpolates integers to floats. */
+  Operand x = lift_cast(op, lift_input(op, 0), op->result_type);
   if (!lift_expect_rank(op, &x, 4))
     return x;
   const int64_t *in = x.shape.dims, *out = op->shape.dims;
@@ -192,7 +193,7 @@ static void lift_response_norm(Op *op)
   om_node_set_float(node, "alpha", lift_attr_float(op, "alpha", 1) * size);
   om_node_set_float(node, "beta", lift_attr_float(op, "beta", 0.5f));
   om_node_set_float(node, "bias", lift_attr_float(op, "bias", 1));
-  lift_set_picture(op, lift_result(node), &x.shape);
+  lift_set_picture(op, lift_result(node), x.type, &x.shape);
 }
 
 const OpType om_lift_pooling_types[] = {

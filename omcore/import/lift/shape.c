@@ -40,8 +40,8 @@ static void lift_aipp(Op *op)
   lift_take_error(op, error);
   if (!value)
     return;
-  lift_set_picture(op, value, OM_SHAPE(pixels->shape.dims[0], om_aipp_channels(&aipp), height, width));
-  op->outputs[0].type = op->result_type;
+  lift_set_picture(op, value, op->result_type,
+                   OM_SHAPE(pixels->shape.dims[0], om_aipp_channels(&aipp), height, width));
 }
 
 static OmValue *as_int64(Op *op, guint index)
@@ -127,8 +127,7 @@ static void lift_block_move(Op *op)
   if (g_str_equal(op->type->name, "DepthToSpace"))
     om_node_set_string(node, "mode", lift_attr_string(op, "mode", "DCR"));
   OmShape shape = lift_picture_shape(op);
-  lift_set_picture(op, lift_result(node), &shape);
-  op->outputs[0].type = x.type;
+  lift_set_picture(op, lift_result(node), x.type, &shape);
 }
 
 static void lift_shuffle(Op *op)
@@ -141,7 +140,7 @@ static void lift_shuffle(Op *op)
   }
   Operand split = lift_reshape(op, x, OM_SHAPE(dims[0], groups, dims[1] / groups, dims[2], dims[3]));
   Operand y = lift_reshape(op, permute(op, split, (int64_t[]){0, 2, 1, 3, 4}, 5), &x.shape);
-  lift_set_picture(op, y.value, &x.shape);
+  lift_set_picture(op, y.value, x.type, &x.shape);
 }
 
 static void lift_shape_of(Op *op)

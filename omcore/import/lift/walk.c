@@ -3,7 +3,6 @@
 #include "import/lift/lifter.h"
 
 #define MAX_DEPTH 16
-#define MAX_OPERATORS 1000000
 
 typedef struct {
   const Om__OpDef *def;
@@ -94,7 +93,10 @@ static GArray *call(Walk *walk, Op *op, const Om__GraphDef *graph, guint model)
   if (!graph)
     lift_fail(op, OM_ERROR_INVALID, "the graph that it calls is missing");
   else if (walk->depth >= MAX_DEPTH)
-    lift_fail(op, OM_ERROR_LIMIT, "calls nest deeper than %d", MAX_DEPTH);
+    lift_fail(op, OM_ERROR_LIMIT, "calls nest past the limit of %d", MAX_DEPTH);
+  /* The compiler gives each caller a copy of its own. Shared ones could be inlined exponentially often. */
+  else if (!g_hash_table_add(walk->lifter->called, (gpointer)graph))
+    lift_fail(op, OM_ERROR_INVALID, "the graph that it calls has another caller");
   else
     return lift_graph(walk->lifter, graph, model, op->inputs, op->n_inputs, walk->depth + 1);
   return NULL;
@@ -132,6 +134,8 @@ static void lift_unfused(Walk *walk, Op *op)
 static GArray *compute(Walk *walk, Op *op)
 {
   const Om__OpDef *def = op->def;
+  if (!lift_check_ports(op, OM_MAX_PORTS))
+    return NULL;
   g_autofree Operand *results = op->outputs = g_new0(Operand, op->n_outputs);
   op->shape = lift_origin_shape(op, has_true_shapes(walk) ? def->output_desc[0] : NULL);
   op->result_type = lift_widen(om_desc_type(def->output_desc[0]));
@@ -145,11 +149,11 @@ static GArray *compute(Walk *walk, Op *op)
   GArray *outputs = new_ports(op->n_outputs);
   for (guint i = 0; i < op->n_outputs && !walk->lifter->error; i++) {
     OmValue *value = results[i].value;
-    if (!value)
+    if (!value || !lift_check_shape(op, &results[i].shape))
       continue;
     if (value->index >= first_value) {
       g_free(value->name);
-      value->name = g_strdup(def->name);
+      value->name = g_strdup(lift_name(op, def->name));
     }
     const Om__TensorDesc *desc = has_true_shapes(walk) ? def->output_desc[i] : NULL;
     g_array_index(outputs, Port, i) = (Port){lift_convey(op, results[i], NULL, desc, FALSE), desc};
@@ -162,6 +166,7 @@ static GArray *lift_vertex(Walk *walk, const Om__OpDef *def)
   Lifter *lifter = walk->lifter;
   g_autoptr(GArray) inputs = gather_inputs(walk, def);
   Op op = {lifter, def, NULL, walk->model, inputs->len, def->n_output_desc, (Port *)inputs->data};
+  lift_check_attributes(&op);
   if (lifter->error || g_str_equal(def->type, "NetOutput"))
     return g_steal_pointer(&inputs);
   if (!def->n_output_desc) {
@@ -222,11 +227,6 @@ static GArray *order_outputs(const Om__OpDef *def, GArray *ports)
 GArray *lift_graph(Lifter *lifter, const Om__GraphDef *graph, guint model, const Port *arguments,
                    guint n_arguments, int depth)
 {
-  lifter->n_lifted += graph->n_op;
-  if (lifter->n_lifted > MAX_OPERATORS) {
-    om_fail(&lifter->error, OM_ERROR_LIMIT, "the model has more than %d operators", MAX_OPERATORS);
-    return NULL;
-  }
   g_autoptr(GHashTable) by_name = g_hash_table_new(g_str_hash, g_str_equal);
   g_autofree Vertex *vertices = g_new0(Vertex, graph->n_op);
   Vertex *last = NULL;

@@ -30,8 +30,10 @@ typedef struct {
   Wiring wiring;
   gboolean open[MAX_MEMBERS]; /* still to be wired */
   int uses[MAX_MEMBERS];
-  gboolean chain;  /* each member reads the one before */
-  gboolean strict; /* a result is read twice only by a gate */
+  float scalars[MAX_FUSED_INPUTS];
+  gboolean lists[MAX_FUSED_INPUTS]; /* constants of one dimension, as a bias is */
+  gboolean chain;                   /* each member reads the one before */
+  gboolean strict;                  /* a result is read twice only by a gate */
   int steps, best;
   GPtrArray *found;
 } Search;
@@ -52,23 +54,29 @@ static gboolean is_constant(const Search *s, Source source)
   return !source.is_member && s->op->inputs[source.index].constant;
 }
 
-/* NaN unless @source is a constant float. */
-static float scalar_at(const Search *s, Source source)
+/* NaN unless @input is a constant float. */
+static float read_scalar(Op *op, guint input)
 {
-  if (!is_constant(s, source))
+  if (!op->inputs[input].constant)
     return NAN;
-  OmShape shape = lift_origin_shape(s->op, s->op->inputs[source.index].to);
-  OmValue *value = om_shape_count(&shape) == 1 ? lift_input(s->op, source.index).value : NULL;
+  OmShape shape = lift_origin_shape(op, op->inputs[input].to);
+  OmValue *value = om_shape_count(&shape) == 1 ? lift_input(op, input).value : NULL;
   return value && value->constant && value->constant->type == OM_TYPE_FLOAT32
              ? *(float *)value->constant->data
              : NAN;
+}
+
+static float scalar_at(const Search *s, Source source)
+{
+  return source.is_member ? NAN : s->scalars[source.index];
 }
 
 static gboolean same(const Search *s, Source a, Source b)
 {
   if (a.is_member || b.is_member)
     return a.is_member == b.is_member && a.index == b.index;
-  return g_str_equal(s->op->def->input[a.index], s->op->def->input[b.index]);
+  const Port *first = &s->op->inputs[a.index], *second = &s->op->inputs[b.index];
+  return first->from == second->from && first->operand.value == second->operand.value;
 }
 
 /* The position of a member's only source that is not a constant, or -1. */
@@ -204,7 +212,7 @@ static void wire_source(Search *s, int number, int position, guint input)
 static gboolean looks_like_bias(const Search *s, const Member *cube)
 {
   Source last = cube->sources[cube->n_sources - 1];
-  return is_constant(s, last) && lift_origin_shape(s->op, s->op->inputs[last.index].to).rank == 1;
+  return !last.is_member && s->lists[last.index];
 }
 
 static void wire_member(Search *s, int number, guint input)
@@ -243,6 +251,10 @@ const char *wiring_search(Op *op, const Wiring *wiring, guint first_input, GPtrA
 {
   g_autoptr(GPtrArray) likely = g_ptr_array_new_with_free_func(g_free);
   Search s = {op, *wiring, .chain = is_chain(op, wiring), .strict = TRUE, .found = likely};
+  for (guint i = 0; i < op->n_inputs; i++) {
+    s.scalars[i] = i < first_input ? NAN : read_scalar(op, i);
+    s.lists[i] = op->inputs[i].constant && lift_origin_shape(op, op->inputs[i].to).rank == 1;
+  }
   for (int i = 0; i < wiring->count; i++) {
     const Member *member = &wiring->members[i];
     s.open[i] = !member->n_sources;
@@ -251,13 +263,13 @@ const char *wiring_search(Op *op, const Wiring *wiring, guint first_input, GPtrA
         s.uses[member->sources[j].index]++;
   }
   wire_member(&s, 0, first_input);
-  op->lifter->effort += (int64_t)s.steps * EFFORT_OF_A_STEP;
+  lift_spend_effort(op, (int64_t)s.steps * EFFORT_OF_A_STEP);
   gboolean settled = likely->len == 1 && s.steps <= MAX_STEPS;
   if (!likely->len) {
     s.strict = FALSE;
     s.steps = 0;
     wire_member(&s, 0, first_input);
-    op->lifter->effort += (int64_t)s.steps * EFFORT_OF_A_STEP;
+    lift_spend_effort(op, (int64_t)s.steps * EFFORT_OF_A_STEP);
   }
   g_ptr_array_extend_and_steal(found, g_steal_pointer(&likely));
   if (!settled)

@@ -4,8 +4,11 @@
 
 #include "import/lift/lifter.h"
 
-#define MAX_MEMBERS 24
+#define MAX_NAMED_MEMBERS 24
+/* With those that a fix_pipe stage adds. */
+#define MAX_MEMBERS (MAX_NAMED_MEMBERS + 3)
 #define MAX_SOURCES 5
+#define MAX_FUSED_INPUTS 128
 
 typedef struct {
   gboolean is_member;
