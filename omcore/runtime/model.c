@@ -58,6 +58,11 @@ const char *om_model_get_device(OmModel *model)
   return model->device_model->device;
 }
 
+const char *om_model_get_loss(OmModel *model)
+{
+  return g_atomic_pointer_get(&model->device_model->loss);
+}
+
 static OmModel *registry_find(const OmSource *source, OmPrecision precision, const char *device)
 {
   OmModel *found = NULL;

@@ -33,6 +33,10 @@ OM_API void om_model_unref(OmModel *model);
 OM_API const OmModelInfo *om_model_get_info(OmModel *model);
 /* Returns: (transfer none): where it runs, with "auto" decided: "cpu", "ascend:0,1" */
 OM_API const char *om_model_get_device(OmModel *model);
+/* A warning that names each device which the model carries on without, and why. The text stays valid for
+ * good, and the pointer changes when the text does. Cheap enough to ask for each frame.
+ * Returns: (transfer none) (nullable) */
+OM_API const char *om_model_get_loss(OmModel *model);
 
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(OmModel, om_model_unref)
 
