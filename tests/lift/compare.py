@@ -57,6 +57,19 @@ def test_figures(folder):
     assert "agree" in omtool("compare", *models, "--tolerance", "1").stdout
 
 
+def test_outputs_are_paired_by_name(folder):
+    """As the compiler renames them, for names that have a colon of their own."""
+    for file, outputs in (
+        ("a", {"up:0": "Abs", "down:0": "Neg"}),
+        ("b", {"n:0:down:0": "Neg", "m:0:up:0": "Abs"}),
+    ):
+        model = onnx_model(
+            [make_node(op, ["x"], [name]) for name, op in outputs.items()], {"x": [3]}, outputs, {}
+        )
+        onnx.save(model, folder / file)
+    omtool("compare", folder / "a", folder / "b", "--tolerance", "0")
+
+
 def test_recovery(folder):
     model, hints = compiled(folder), folder / "model.om.hints"
     omtool("compare", source(folder), model, status=1, says=["--recover"])

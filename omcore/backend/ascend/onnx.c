@@ -1,9 +1,8 @@
 #include "onnx.h"
 
 #include "backend/rows.h"
+#include "base/pairing.h"
 #include "compile.h"
-
-#include <string.h>
 
 /* Each gear is compiled apart, and the vendor advises no more than four. */
 static const guint batch_gears[] = {1, 2, 4, 8};
@@ -47,32 +46,6 @@ static OmSource *compile(OmSource *source, const OmProgramSpec *spec, const char
   return om_atc_compile(source, &geared, &options, cancellable, error);
 }
 
-/* The compiler names an output "node:port:name". */
-static gboolean find_port(const OmTensorInfo *compiled, guint count, const char *name, guint *index)
-{
-  g_autofree char *suffix = g_strconcat(":", name, NULL);
-  guint matches = 0;
-  for (guint i = 0; i < count; i++)
-    if (strcmp(compiled[i].name, name) == 0 || g_str_has_suffix(compiled[i].name, suffix)) {
-      *index = i;
-      matches++;
-    }
-  return matches == 1;
-}
-
-/* Returns: (transfer full): for each declared port the compiled one: by name if all are found, else in order.
- */
-static guint *match_ports(const OmTensorInfo *declared, const OmTensorInfo *compiled, guint count)
-{
-  guint *order = g_new(guint, count);
-  gboolean named = TRUE;
-  for (guint i = 0; named && i < count; i++)
-    named = find_port(compiled, count, declared[i].name, &order[i]);
-  for (guint i = 0; !named && i < count; i++)
-    order[i] = i;
-  return order;
-}
-
 static gboolean adopt_order(OmNpuGroup *group, const OmModelInfo *declared, GError **error)
 {
   const OmModelInfo *compiled = group->source->info;
@@ -81,8 +54,8 @@ static gboolean adopt_order(OmNpuGroup *group, const OmModelInfo *declared, GErr
         error, OM_ERROR_UNSUPPORTED,
         "the compiler changed the number of inputs or outputs; convert the model with `omtool convert "
         "--soc` and use the result");
-  g_autofree guint *inputs = match_ports(declared->inputs, compiled->inputs, declared->n_inputs);
-  g_autofree guint *outputs = match_ports(declared->outputs, compiled->outputs, declared->n_outputs);
+  g_autofree guint *inputs = om_pair_tensors(declared->inputs, compiled->inputs, declared->n_inputs);
+  g_autofree guint *outputs = om_pair_tensors(declared->outputs, compiled->outputs, declared->n_outputs);
   om_npu_ports_reorder(&group->ports, inputs, outputs);
   for (guint i = 0; i < declared->n_inputs; i++) {
     const OmNpuPort *port = &group->ports.inputs[i];

@@ -16,19 +16,20 @@ typedef struct OmComparison OmComparison;
  * Returns: (transfer full) (nullable) */
 OM_API OmComparison *om_comparison_new(const char *reference, const char *other, GPtrArray *inputs,
                                        GError **error) G_GNUC_WARN_UNUSED_RESULT;
+/* Accepts NULL. */
 OM_API void om_comparison_free(OmComparison *comparison);
 
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(OmComparison, om_comparison_free)
 
 typedef struct {
-  char *name;    /* of the output or layer in the other model */
-  double cosine; /* 1 for tensors that point the same way */
-  double
-      relative;   /* the L2 norm of the difference over that of the reference; infinite if only one has NaN */
-  double largest; /* the largest absolute difference */
+  char *name;      /* of the output or layer in the other model */
+  double cosine;   /* 1 for tensors that point the same way */
+  double relative; /* the difference's L2 norm over the reference's; infinite if only one has NaN */
+  double largest;  /* the largest absolute difference */
 } OmDifference;
 
-/* Returns: (transfer full) (nullable): an OmDifference for each output. The array frees their names. */
+/* @reference, @other: (nullable): where each runs
+ * Returns: (transfer full) (nullable): an OmDifference for each output. The array frees their names. */
 OM_API GArray *om_comparison_run(OmComparison *comparison, const OmDeviceOptions *reference,
                                  const OmDeviceOptions *other, GError **error) G_GNUC_WARN_UNUSED_RESULT;
 

@@ -1,5 +1,5 @@
-/* Models from the vendor's compiler, on the CPU: what had to be inferred to run one, and checks against its
- * source. Thread-safety: safe. */
+/* Models from the vendor's compiler, on the CPU: what had to be inferred to run one. For checks against its
+ * source, see om/compare.h. Thread-safety: safe. */
 #pragma once
 
 #include <om/file.h>

@@ -2,37 +2,12 @@
 #include "runtime/compare/compare.h"
 
 #include "backend/cpu/ops/evaluate.h"
+#include "base/pairing.h"
 #include "format/file.h"
 #include "import/aipp.h"
 
 #include <om/model.h>
 #include <string.h>
-
-static gboolean names_match(const char *a, const char *b)
-{
-  /* The compiler puts a node and a port before an output's name. */
-  const char *a_end = strrchr(a, ':'), *b_end = strrchr(b, ':');
-  return g_str_equal(a, b) || (a_end && g_str_equal(a_end + 1, b)) || (b_end && g_str_equal(b_end + 1, a));
-}
-
-/* For each of @to, its counterpart among @from. Returns: (transfer full) */
-static guint *pair_up(const OmTensorInfo *to, const OmTensorInfo *from, guint count)
-{
-  guint *pairs = g_new0(guint, count + 1);
-  gboolean by_name = TRUE;
-  for (guint i = 0; i < count && by_name; i++) {
-    guint matches = 0;
-    for (guint k = 0; k < count; k++)
-      if (names_match(to[i].name, from[k].name)) {
-        pairs[i] = k;
-        matches++;
-      }
-    by_name = matches == 1;
-  }
-  for (guint i = 0; i < count && !by_name; i++)
-    pairs[i] = i;
-  return pairs;
-}
 
 static gboolean has_aipp(const OmModelInfo *info)
 {
@@ -67,7 +42,7 @@ static OmShape *declared_shapes(const OmModelInfo *info, gboolean use_gear)
 static gboolean make_inputs(OmSide *side, const OmModelInfo *peer, GError **error)
 {
   const OmModelInfo *info = side->source->info;
-  g_autofree guint *pairs = pair_up(info->inputs, peer->inputs, info->n_inputs);
+  g_autofree guint *pairs = om_pair_tensors(info->inputs, peer->inputs, info->n_inputs);
   g_autofree OmShape *own = declared_shapes(info, FALSE), *geared = declared_shapes(info, TRUE);
   g_autofree OmShape *theirs = declared_shapes(peer, TRUE);
   g_autoptr(GRand) random = g_rand_new_with_seed(1);
@@ -128,7 +103,7 @@ static gboolean add_input(OmSide *side, OmTensor *tensor, GError **error)
 static gboolean derive_inputs(OmSide *side, const OmSide *from, GError **error)
 {
   const OmModelInfo *info = side->source->info, *from_info = from->source->info;
-  g_autofree guint *pairs = pair_up(info->inputs, from_info->inputs, info->n_inputs);
+  g_autofree guint *pairs = om_pair_tensors(info->inputs, from_info->inputs, info->n_inputs);
   for (guint i = 0; i < info->n_inputs; i++) {
     OmTensor *given = from->inputs->pdata[pairs[i]];
     const OmAipp *aipp = info->inputs[i].aipp ? NULL : from_info->inputs[pairs[i]].aipp;
@@ -227,7 +202,8 @@ GArray *om_comparison_run(OmComparison *comparison, const OmDeviceOptions *refer
   if (!actual)
     return NULL;
   const OmTensorInfo *outputs = comparison->other.source->info->outputs;
-  g_autofree guint *pairs = pair_up(outputs, comparison->reference.source->info->outputs, actual->len);
+  g_autofree guint *pairs =
+      om_pair_tensors(outputs, comparison->reference.source->info->outputs, actual->len);
   g_autoptr(GArray) differences = g_array_new(FALSE, FALSE, sizeof(OmDifference));
   g_array_set_clear_func(differences, difference_clear);
   for (guint i = 0; i < actual->len; i++) {

@@ -84,16 +84,17 @@ gboolean om_layers_evaluate(OmLayers *layers, OmGraph *graph, const OmSide *side
   if (!opened || !om_graph_evaluate(opened, (OmTensor **)side->inputs->pdata, tensors, error))
     return FALSE;
   *layers = (OmLayers){g_ptr_array_new(), g_ptr_array_new_with_free_func((GDestroyNotify)om_tensor_unref)};
+  gboolean ok = TRUE;
   for (guint i = 0; i < values->len; i++) {
     g_autoptr(OmTensor) tensor = tensors[i];
-    OmTensor *floats =
-        om_type_is_float(tensor->type) ? om_tensor_convert(tensor, OM_TYPE_FLOAT32, NULL) : NULL;
-    if (floats) {
-      g_ptr_array_add(layers->values, values->pdata[i]);
-      g_ptr_array_add(layers->tensors, floats);
-    }
+    if (!ok || !om_type_is_float(tensor->type))
+      continue;
+    OmTensor *floats = om_tensor_convert(tensor, OM_TYPE_FLOAT32, error);
+    ok = floats != NULL;
+    g_ptr_array_add(layers->values, values->pdata[i]);
+    g_ptr_array_add(layers->tensors, floats);
   }
-  return TRUE;
+  return ok;
 }
 
 void om_layers_clear(OmLayers *layers)
@@ -151,8 +152,11 @@ static gboolean evaluate_on_noise(OmLayers *layers, OmGraph *graph, const OmSide
   for (guint i = 0; i < side->inputs->len; i++) {
     OmTensor *given = side->inputs->pdata[i];
     gboolean is_signal = om_type_is_float(given->type) || given->type == OM_TYPE_UINT8;
-    g_ptr_array_add(inputs, is_signal ? om_tensor_new_noise(random, given->type, &given->shape, NULL)
-                                      : om_tensor_ref(given));
+    OmTensor *input =
+        is_signal ? om_tensor_new_noise(random, given->type, &given->shape, error) : om_tensor_ref(given);
+    if (!input)
+      return FALSE;
+    g_ptr_array_add(inputs, input);
   }
   return om_layers_evaluate(layers, graph, &(OmSide){side->source, inputs, side->shapes}, NULL, NULL, error);
 }

@@ -128,8 +128,8 @@ static void set_combination(Recovery *recovery, GPtrArray *missing, GPtrArray *c
   }
 }
 
-/* Sets the values that one operator lacks to the combination that brings it nearest to a layer of the source.
- */
+/* Sets the values that one operator lacks to the combination that brings it nearest to a layer of
+ * the source. */
 static gboolean try_combinations(Recovery *recovery, GPtrArray *missing, gboolean by_name)
 {
   g_autoptr(GPtrArray) candidates = g_ptr_array_new_with_free_func((GDestroyNotify)g_ptr_array_unref);
@@ -155,8 +155,8 @@ static gboolean try_combinations(Recovery *recovery, GPtrArray *missing, gboolea
   return least <= TOLERANCE;
 }
 
-/* Where the source's own nodes leave no choice there is nothing to try, and the check at the end is enough.
- */
+/* Where the source's own nodes leave no choice there is nothing to try, and the check at the end
+ * is enough. */
 static gboolean take_if_certain(Recovery *recovery, GPtrArray *missing)
 {
   g_autoptr(GPtrArray) candidates = g_ptr_array_new_with_free_func((GDestroyNotify)g_ptr_array_unref);
