@@ -82,6 +82,12 @@ static void test_aipp_falls_back(void)
   g_autofree char *odd_path = rig_compile(onnx, options);
   g_autoptr(OmFile) odd = om_file_open(odd_path, NULL);
   g_assert_cmpint(om_file_get_info(odd)->inputs[0].aipp->format, ==, OM_AIPP_RGB);
+  for (int width = 24; width <= 32; width += 8) {
+    OmShape shapes[] = {*OM_SHAPE(1, 3, 16, width), *OM_SHAPE(1, 4, 1, 1)};
+    g_autofree char *path = rig_compile(onnx, (OmCompileOptions){"OPTG", shapes, .image = &image});
+    g_autoptr(OmFile) for_camera = om_file_open(path, NULL);
+    g_assert_cmpint(om_file_get_info(for_camera)->inputs[0].aipp != NULL, ==, width == 32);
+  }
   image.mean[1] = -1;
   g_autofree char *plain_path = rig_compile(onnx, options);
   g_autoptr(OmFile) plain = om_file_open(plain_path, NULL);
@@ -235,6 +241,7 @@ static void test_refusals(void)
       {{"Ascend999"}, "atc failed with status 255, saying \"E10001: value [Ascend999] of --soc_version"},
       {{"--help me"}, "is not the name of a chip"},
       {{SOC, .batch_sizes = (guint[]){2, 2}, .n_batch_sizes = 2}, "differ from each other"},
+      {{SOC, .batch_sizes = (guint[101]){1}, .n_batch_sizes = 101}, "at most 100 batch sizes"},
       {{SOC, .arguments = (const char *[]){"--output=elsewhere", NULL}}, "--output cannot be passed"},
       {{SOC, .arguments = (const char *[]){"--log", NULL}}, "as --name=value"},
       {{SOC, .arguments = (const char *[]){"--colour=red", NULL}}, "unknown argument"},

@@ -167,6 +167,17 @@ static void set_gears(OmBuilder *builder, OmGraph *graph)
     infer_outputs(builder, graph, kind, gear, (int64_t *)values->data + gear * length, length);
 }
 
+static void check_aipp_rows(const char *path)
+{
+  g_autoptr(OmFile) file = om_file_open(path, NULL);
+  const OmModelInfo *info = om_file_get_info(file);
+  for (guint i = 0; g_str_equal(option("soc_version"), "OPTG") && i < info->n_inputs; i++) {
+    const OmAipp *aipp = info->inputs[i].aipp;
+    if (aipp && !aipp->dynamic && aipp->source_width % (aipp->format == OM_AIPP_XRGB ? 4 : 16))
+      fail("the rows that AIPP reads must be a multiple of 16 bytes on this chip");
+  }
+}
+
 static void act_slow(char **argv)
 {
   printf("ATC start working now, please wait for a moment.\n");
@@ -185,8 +196,10 @@ static void act_slow(char **argv)
 
 int main(int argc, char **argv)
 {
-  if (argc == 2 && strcmp(argv[1], "--help") == 0)
-    return puts("usage: atc <args>") < 0;
+  if (argc == 2 && strcmp(argv[1], "--help") == 0) {
+    puts("usage: atc <args>\n  --framework  the model's kind");
+    return 1; /* as the 2021 release does */
+  }
   options = g_hash_table_new(g_str_hash, g_str_equal);
   for (int i = 1; i < argc; i++)
     read_argument(argv[i]);
@@ -210,6 +223,7 @@ int main(int argc, char **argv)
   if ((option("insert_op_conf") && !om_builder_load_aipp(builder, option("insert_op_conf"), &error)) ||
       !om_builder_write(builder, output, &error))
     fail("%s", error->message);
+  check_aipp_rows(output);
   puts("ATC run success");
   return 0;
 }

@@ -1,5 +1,5 @@
-/* Executions. What the real library checks during the call is checked then, and the rest when the run runs.
- */
+/* Executions. What the real library checks during the call is checked then, and the rest when the
+ * run runs. */
 #include "fake.h"
 
 #include <string.h>

@@ -1,5 +1,5 @@
-/* What the stand-in's files share. One lock guards everything; only computing, sleeping and hanging drop it.
- */
+/* What the stand-in's files share. One lock guards everything; only computing, sleeping and hanging
+ * drop it. */
 #pragma once
 
 #include "ascendcl.h"
@@ -95,8 +95,8 @@ typedef struct {
   GBytes *snapshot; /* (nullable) what it must still hold when the work runs */
 } Use;
 
-/* Where the contents of @size bytes at @address really are, or NULL if they are not in one device allocation.
- */
+/* Where the contents of @size bytes at @address really are, or NULL if they are not in one
+ * device allocation. */
 void *device_bytes(const void *address, size_t size);
 void *device_allocate(size_t size);
 /* Aborts if this access would race with work in flight. */
@@ -201,8 +201,8 @@ int gear_read(const Model *model, const DataBuffer *control);
 
 /* The shape in which the CPU engine takes the bytes at @input. */
 OmShape aipp_buffer_shape(const Model *model, guint input, int gear);
-/* What AIPP at @input makes of @bytes, as the network takes it. @control: (nullable) dynamic AIPP's settings.
- */
+/* What AIPP at @input makes of @bytes, as the network takes it.
+ * @control: (nullable) dynamic AIPP's settings. */
 OmTensor *aipp_apply(Model *model, guint input, int gear, const void *bytes, size_t size,
                      const void *control);
 

@@ -30,7 +30,7 @@ static gboolean check_options(const OmCompileOptions *options, GError **error)
     if (caller_sets(options, ours[i]))
       return om_fail(error, OM_ERROR_SETTINGS, "%s cannot be passed to the compiler", ours[i]);
   if (options->n_batch_sizes > MAX_GEARS)
-    return om_fail(error, OM_ERROR_SETTINGS, "the compiler takes at most %d batch sizes", MAX_GEARS);
+    return om_fail(error, OM_ERROR_LIMIT, "the compiler takes at most %d batch sizes", MAX_GEARS);
   for (guint i = 0; i < options->n_batch_sizes; i++)
     for (guint j = 0; j <= i; j++)
       if (j < i ? options->batch_sizes[j] == options->batch_sizes[i] : options->batch_sizes[i] == 0)
@@ -100,7 +100,9 @@ static void add_aipp(OmAtcRequest *request, OmType type, const OmShape *shape,
   wanted.height = (int)MIN(shape->dims[2], G_MAXINT);
   wanted.width = (int)MIN(shape->dims[3], G_MAXINT);
   OmAipp aipp;
-  if (!om_npu_aipp_design(&aipp, &wanted))
+  /* HiSilicon's camera chips read only rows of a multiple of 16 bytes. */
+  gboolean rows_fit = g_str_has_prefix(options->soc, "Ascend") || wanted.width % 16 == 0;
+  if (!rows_fit || !om_npu_aipp_design(&aipp, &wanted))
     return;
   request->aipp = om_npu_aipp_to_text(&aipp, options->image_input);
   g_ptr_array_add(request->arguments, g_strdup("--insert_op_conf=" OM_ATC_AIPP_FILE));

@@ -127,13 +127,27 @@ static gboolean write_in(const char *folder, const char *name, const void *data,
   return g_file_set_contents_full(path, data, (gssize)size, G_FILE_SET_CONTENTS_NONE, 0600, error);
 }
 
-/* A copy is what was loaded, whatever has become of the file. Only external data needs the file's own folder.
- */
+/* Only external data needs the file's own folder. */
+static gboolean compiles_in_place(const OmSource *source)
+{
+  return source->path && source->graph;
+}
+
+/* Otherwise the cache would keep one model under the key of another. */
+static gboolean check_unchanged(const OmSource *source, GError **error)
+{
+  g_autoptr(OmSource) now = om_source_new_from_file(source->path, NULL);
+  return (now && om_source_equal(now, source)) ||
+         om_fail(error, OM_ERROR_INVALID,
+                 "the model or its external data has changed since it was loaded; load it again");
+}
+
+/* A copy is what was loaded, whatever has become of the file. */
 static char *provide_model(const OmSource *source, const char *folder, GError **error)
 {
   size_t size;
   const void *bytes = g_bytes_get_data(source->bytes, &size);
-  if (source->path && source->graph)
+  if (compiles_in_place(source))
     return g_canonicalize_filename(source->path, NULL);
   return write_in(folder, "model.onnx", bytes, size, error) ? g_strdup("model.onnx") : NULL;
 }
@@ -152,7 +166,8 @@ static OmSource *compile_in(const Compilation *compilation, const char *folder, 
   for (guint i = 0; i < request->arguments->len; i++)
     g_strv_builder_add(builder, request->arguments->pdata[i]);
   g_auto(GStrv) argv = g_strv_builder_end(builder);
-  if (!om_atc_run((const char *const *)argv, folder, compilation->options, compilation->cancellable, error))
+  if (!om_atc_run((const char *const *)argv, folder, compilation->options, compilation->cancellable, error) ||
+      (compiles_in_place(compilation->source) && !check_unchanged(compilation->source, error)))
     return NULL;
 
   /* For a dynamic shape, the compiler adds the platform to the name. */

@@ -2,7 +2,6 @@
 #include "call.h"
 #include "compile.h"
 
-#include <errno.h>
 #include <glib/gstdio.h>
 #include <grp.h>
 #include <string.h>
@@ -150,13 +149,26 @@ static void check_device(GArray *checks, const OmNpuMachine *machine, guint id)
     g_free(probe);
 }
 
+static void note_usage(const char *line, gpointer printed)
+{
+  *(gboolean *)printed |= line && strstr(line, "--framework");
+}
+
+/* Older releases end their usage with a status of 1. */
+static gboolean compiler_starts(const char *atc, GError **error)
+{
+  gboolean printed = FALSE;
+  OmCompileOptions options = {.progress = note_usage, .user_data = &printed};
+  return om_atc_run((const char *[]){atc, "--help", NULL}, NULL, &options, NULL, error) || printed;
+}
+
 static void check_compiler(GArray *checks)
 {
   g_autoptr(GError) error = NULL;
   g_autofree char *atc = om_atc_find(&error);
   if (!atc)
     add_check(checks, "compiler", OM_CHECK_ABSENT, "%s", error->message);
-  else if (om_atc_run((const char *[]){atc, "--help", NULL}, NULL, &(OmCompileOptions){0}, NULL, &error))
+  else if (compiler_starts(atc, &error))
     add_check(checks, "compiler", OM_CHECK_OK, "%s", atc);
   else
     add_check(checks, "compiler", OM_CHECK_FAILED, "%s does not start, so source CANN's set_env.sh: %s", atc,
