@@ -171,10 +171,13 @@ static void test_external_weights(void)
   g_autoptr(OmBuilder) builder = om_builder_new(graph);
   g_assert_true(om_builder_write_external(builder, path, NULL));
   OmImageFormat image = rig_image();
-  g_autoptr(OmModel) model = rig_load(path, "ascend:0", 1, NULL);
+  g_autoptr(OmModel) model = rig_load(path, "ascend:0", 0, NULL);
+  /* Another file may be at that path by now, so it is not read again. */
+  rig_set("fault=aclmdlLoadFromFile");
   g_autoptr(OmStream) stream = rig_stream(model, &image, &error);
   g_assert_no_error(error);
   run_frames(stream, 2, RIG_EXACT);
+  g_assert_null(rig_counts().faulted);
 }
 
 /* The stand-in's AIPP and the CPU engine's are written apart. They differ only in rounding to float16. */

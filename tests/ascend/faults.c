@@ -6,21 +6,6 @@
 #define CARD "devices=2"
 #define BOARD "mode=device"
 
-static gint retirements;
-
-static void count_retirement(const char *domain, GLogLevelFlags level, const char *message, gpointer data)
-{
-  if (!g_str_has_prefix(message, "carrying on without device ascend:"))
-    g_error("unexpected warning: %s", message);
-  g_atomic_int_inc(&retirements);
-}
-
-static void start(const char *machine)
-{
-  rig_reset(machine);
-  g_atomic_int_set(&retirements, 0);
-}
-
 /* Whatever comes out is checked to be right. */
 static gboolean run_frames(OmStream *stream, guint count, GError **error)
 {
@@ -35,12 +20,14 @@ static gboolean run_frames(OmStream *stream, guint count, GError **error)
   return TRUE;
 }
 
-static gboolean live_once(const char *path, const char *device, GError **error)
+static gboolean live_once(const char *path, const char *device, const char **loss, GError **error)
 {
   OmImageFormat image = rig_image();
   g_autoptr(OmModel) model = rig_load(path, device, 1, error);
   g_autoptr(OmStream) stream = model ? rig_stream(model, &image, error) : NULL;
-  return stream && run_frames(stream, 3, error);
+  gboolean ran = stream && run_frames(stream, 3, error);
+  *loss = model ? om_model_get_loss(model) : NULL;
+  return ran;
 }
 
 typedef struct {
@@ -62,15 +49,16 @@ static char *make_model(const Sweep *sweep)
 static void test_each_call(gconstpointer data)
 {
   const Sweep *sweep = data;
-  start(sweep->machine);
+  rig_reset(sweep->machine);
   g_autofree char *path = make_model(sweep);
   guint errors = 0, call = 0;
   for (;; call++) {
     g_autofree char *fault =
         g_strdup_printf("%s,fault=any,code=507899,after=%u,times=1", sweep->machine, call);
-    start(fault);
+    rig_reset(fault);
     g_autoptr(GError) error = NULL;
-    gboolean ran = live_once(path, sweep->device, &error);
+    const char *loss;
+    gboolean ran = live_once(path, sweep->device, &loss, &error);
     FakeAclCounts counts = rig_counts();
     g_assert_cmpuint(counts.objects, ==, 0);
     if (!counts.faulted) {
@@ -79,8 +67,8 @@ static void test_each_call(gconstpointer data)
     }
     if (ran) {
       /* Only what frees may fail unheard, unless another device took the work over. */
-      g_assert_true(retirements || g_regex_match_simple("Destroy|Free|Unload|SetCurrentContext|aclInit",
-                                                        counts.faulted, 0, 0));
+      g_assert_true(loss || g_regex_match_simple("Destroy|Free|Unload|SetCurrentContext|aclInit",
+                                                 counts.faulted, 0, 0));
       continue;
     }
     errors++;
@@ -96,7 +84,7 @@ static void test_each_call(gconstpointer data)
 
 static void test_fault_spoils_one_batch(gconstpointer machine)
 {
-  start(machine);
+  rig_reset(machine);
   g_autoptr(GError) error = NULL;
   OmImageFormat image = rig_image();
   g_autofree char *path = rig_geared_model();
@@ -108,6 +96,23 @@ static void test_fault_spoils_one_batch(gconstpointer machine)
       &error,
       "device ascend:0: aclmdlExecute failed with ACL_ERROR_RT_MODEL_EXECUTE (507011), saying \"EE9999");
   g_assert_true(run_frames(stream, 5, NULL));
+}
+
+static void test_each_loss_is_told(void)
+{
+  rig_reset("devices=3");
+  OmImageFormat image = rig_image();
+  g_autofree char *path = rig_geared_model();
+  g_autoptr(OmModel) model = rig_load(path, "ascend:0,1,2", 1, NULL);
+  g_autoptr(OmStream) stream = rig_stream(model, &image, NULL);
+  rig_set("fault=aclmdlExecute,code=507015,on=2");
+  g_assert_true(run_frames(stream, 20, NULL));
+  const char *first = om_model_get_loss(model);
+  rig_set("fault=aclmdlExecute,code=507011,on=0");
+  g_assert_true(run_frames(stream, 20, NULL));
+  g_assert_true(g_pattern_match_simple("carrying on without device ascend:2: *507015*", first));
+  g_assert_true(g_pattern_match_simple("*ascend:0: *507011*; and without device ascend:2: *507015*",
+                                       om_model_get_loss(model)));
 }
 
 typedef struct {
@@ -130,7 +135,7 @@ static const Loss losses[] = {
 static void test_loss(gconstpointer data)
 {
   const Loss *loss = data;
-  start(loss->machine);
+  rig_reset(loss->machine);
   g_autoptr(GError) error = NULL;
   OmImageFormat image = rig_image();
   g_autofree char *path = rig_geared_model();
@@ -138,6 +143,7 @@ static void test_loss(gconstpointer data)
   g_setenv("OM_ASCEND_TIMEOUT", "1", TRUE);
   OmModel *model = rig_load(path, loss->device, 2, NULL);
   OmStream *stream = rig_stream(model, &image, NULL);
+  g_assert_null(om_model_get_loss(model));
   rig_set(loss->fault);
 
   if (loss->error) {
@@ -149,7 +155,7 @@ static void test_loss(gconstpointer data)
     }
   } else {
     g_assert_true(run_frames(stream, 40, NULL));
-    g_assert_cmpint(retirements, ==, 1);
+    g_assert_true(g_str_has_prefix(om_model_get_loss(model), "carrying on without device ascend:0: "));
     image.order = OM_ORDER_RGB;
     g_autoptr(OmStream) latecomer = rig_stream(model, &image, NULL);
     g_assert_true(run_frames(latecomer, 5, NULL));
@@ -169,7 +175,7 @@ static void test_loss(gconstpointer data)
 
 static void test_load_hangs(void)
 {
-  start(CARD);
+  rig_reset(CARD);
   g_autoptr(GError) error = NULL;
   g_autofree char *path = rig_geared_model();
   g_setenv("OM_ASCEND_TIMEOUT", "0.2", TRUE);
@@ -190,14 +196,13 @@ int main(int argc, char **argv)
   g_test_init(&argc, &argv, NULL);
   g_unsetenv("OM_TEST_DEVICE");
   rig_init();
-  g_log_set_always_fatal(G_LOG_LEVEL_CRITICAL);
-  g_log_set_handler("om", G_LOG_LEVEL_WARNING, count_retirement, NULL);
   for (guint i = 0; i < G_N_ELEMENTS(sweeps); i++) {
     g_autofree char *path = rig_test_path("faults", sweeps[i].machine, "each-call");
     g_test_add_data_func(path, &sweeps[i], test_each_call);
   }
   g_test_add_data_func("/faults/spoils-one-batch/card", CARD, test_fault_spoils_one_batch);
   g_test_add_data_func("/faults/spoils-one-batch/board", BOARD, test_fault_spoils_one_batch);
+  g_test_add_func("/faults/each-loss-is-told", test_each_loss_is_told);
   /* These leave memory behind on purpose, so they come last. */
   for (guint i = 0; i < G_N_ELEMENTS(losses); i++) {
     g_autofree char *path = g_strconcat("/faults/loss/", losses[i].name, NULL);

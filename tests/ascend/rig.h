@@ -17,8 +17,8 @@ gboolean rig_is_real(void);
 const char *rig_device(const char *otherwise);
 const char *rig_soc(void);
 
-/* Returns: settings of the stand-in in each release and mode, or one entry for real hardware; ends with NULL.
- */
+/* Returns: settings of the stand-in in each release and mode, or one entry for real hardware; ends
+ * with NULL. */
 const char *const *rig_machines(void);
 /* Returns: (transfer full): "/@group/@machine/@name", fit for a test's path. */
 char *rig_test_path(const char *group, const char *machine, const char *name);

@@ -1,5 +1,5 @@
-/* The stand-in itself: each misuse of AscendCL gets the real library's code or, if that is silent, an abort.
- */
+/* The stand-in itself: each misuse of AscendCL gets the real library's code or, if that is silent,
+ * an abort. */
 #include "ascendcl.h"
 #include "rig.h"
 

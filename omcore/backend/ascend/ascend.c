@@ -107,6 +107,7 @@ static gboolean model_load(Model *model, const OmDeviceOptions *options, GCancel
 {
   OmNpuTarget *target = &model->target;
   target->instances = options->instances;
+  target->loss = &model->base.loss;
   if (options->instances > OM_NPU_MAX_INSTANCES)
     return om_fail(error, OM_ERROR_LIMIT, "instances is %u, and the limit is %d", options->instances,
                    OM_NPU_MAX_INSTANCES);

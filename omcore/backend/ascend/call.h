@@ -23,8 +23,7 @@ OmCallResult om_acl_call(AclContext *context, OmAclFunc func, gpointer data, GEr
 /* Keeps, for the rest of the process, memory that a hung call or device may still use. */
 void om_acl_abandon(gpointer data);
 
-/* Microseconds that one copy or execution may take. Starting a device or loading a model gets six times that.
- */
+/* Microseconds that a copy or execution may take. A start or a load gets six times that. */
 gint64 om_acl_get_timeout(void);
 /* A timeout is counted in this many waits, so that a process that was stopped does not find it expired. */
 #define OM_ACL_TICKS 8

@@ -83,6 +83,17 @@ static void assign_waiting(OmNpuDispatcher *dispatcher)
   }
 }
 
+/* It names them all, since a second loss may come before anyone has read of the first. */
+static void publish_losses(const OmNpuDispatcher *dispatcher)
+{
+  g_autoptr(GString) text = g_string_new(NULL);
+  for (guint i = 0; i < dispatcher->n_npus; i++)
+    if (dispatcher->npus[i].failure)
+      g_string_append_printf(text, "%s without %s", text->len ? "; and" : "carrying on",
+                             dispatcher->npus[i].failure->message);
+  g_atomic_pointer_set(dispatcher->loss, g_intern_string(text->str));
+}
+
 /* @failure: (transfer full) */
 static void retire(OmNpu *npu, GError *failure)
 {
@@ -92,7 +103,7 @@ static void retire(OmNpu *npu, GError *failure)
   }
   npu->failure = failure;
   if (count_working(npu->dispatcher))
-    g_warning("carrying on without %s", failure->message);
+    publish_losses(npu->dispatcher);
 }
 
 /* Takes back every job of a device that may never finish them. */
@@ -272,10 +283,10 @@ void om_npu_worker_stop(OmNpuWorker *worker)
   worker->started = FALSE;
 }
 
-void om_npu_dispatcher_init(OmNpuDispatcher *dispatcher, const guint *ids, guint n_ids)
+void om_npu_dispatcher_init(OmNpuDispatcher *dispatcher, const guint *ids, guint n_ids, const char **loss)
 {
-  *dispatcher =
-      (OmNpuDispatcher){n_ids, g_new0(OmNpu, n_ids), om_acl_get_timeout(), .lock = PTHREAD_MUTEX_INITIALIZER};
+  *dispatcher = (OmNpuDispatcher){n_ids, g_new0(OmNpu, n_ids), om_acl_get_timeout(), loss,
+                                  .lock = PTHREAD_MUTEX_INITIALIZER};
   om_cond_init(&dispatcher->supervise);
   om_cond_init(&dispatcher->worker_ended);
   for (guint i = 0; i < n_ids; i++) {

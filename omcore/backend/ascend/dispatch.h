@@ -44,6 +44,7 @@ struct OmNpuDispatcher {
   guint n_npus;
   OmNpu *npus;
   gint64 timeout;
+  const char **loss; /* as in OmDeviceModel */
   pthread_t supervisor;
   gboolean supervised;
   pthread_mutex_t lock;
@@ -71,7 +72,8 @@ typedef struct OmNpuJob {
   GList link;
 } OmNpuJob;
 
-void om_npu_dispatcher_init(OmNpuDispatcher *dispatcher, const guint *ids, guint n_ids);
+/* @loss: (nullable) for a single device: where to say which devices it carries on without */
+void om_npu_dispatcher_init(OmNpuDispatcher *dispatcher, const guint *ids, guint n_ids, const char **loss);
 /* Starts all threads but those that execute. The devices need their contexts by now. */
 gboolean om_npu_dispatcher_start(OmNpuDispatcher *dispatcher, GError **error);
 /* Ends all threads, with nothing in flight. */

@@ -30,7 +30,7 @@ static gboolean has_external_weights(const OmSource *source)
 static gboolean load_file(OmNpuResident *resident, uint32_t *id, GError **error)
 {
   const OmSource *source = resident->group->source;
-  if (has_external_weights(source))
+  if (resident->group->loads_by_path)
     return ACL(error, aclmdlLoadFromFile, source->path, id);
   size_t size;
   const void *bytes = g_bytes_get_data(source->bytes, &size);
@@ -161,11 +161,13 @@ OmNpuGroup *om_npu_group_new(OmSource *source, const OmNpuTarget *target, GCance
                              GError **error)
 {
   OmNpuGroup *group = g_new0(OmNpuGroup, 1);
-  om_npu_dispatcher_init(&group->dispatcher, target->ids, target->n_ids);
+  om_npu_dispatcher_init(&group->dispatcher, target->ids, target->n_ids, target->loss);
   pthread_mutex_init(&group->setup, NULL);
   group->machine = target->machine;
   group->source = om_source_ref(source);
-  group->tunable = target->instances == 0;
+  group->loads_by_path = has_external_weights(source);
+  /* By the time that instances are measured, another file may be at that path. */
+  group->tunable = target->instances == 0 && !group->loads_by_path;
   group->residents = g_new(OmNpuResident, target->n_ids);
   for (guint i = 0; i < target->n_ids; i++)
     group->residents[i] = (OmNpuResident){group, &group->dispatcher.npus[i]};

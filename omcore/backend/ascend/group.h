@@ -8,7 +8,8 @@ typedef struct {
   OmNpuMachine machine;
   guint n_ids;
   guint *ids;
-  guint instances; /* 0: as many as measure faster */
+  guint instances;   /* 0: as many as measure faster */
+  const char **loss; /* see om_npu_dispatcher_init() */
 } OmNpuTarget;
 
 typedef struct OmNpuResident OmNpuResident;
@@ -21,6 +22,7 @@ typedef struct {
   OmNpuResident *residents; /* for each device */
   pthread_mutex_t setup;    /* held while a program is made, so that measurements do not disturb each other */
   guint instances;
+  gboolean loads_by_path;
   gboolean tunable; /* the number of instances is yet to be measured */
 } OmNpuGroup;
 

@@ -154,8 +154,8 @@ static gboolean state_shapes(OmNpuSlot *slot, GError **error)
   return TRUE;
 }
 
-/* Gear and AIPP stay in the slot's own dataset and control buffers, so they are only written to change them.
- */
+/* Gear and AIPP stay in the slot's own dataset and control buffers, so they are only written to
+ * change them. */
 static gboolean configure(OmNpuSlot *slot, uint32_t id, GError **error)
 {
   const OmNpuPlan *plan = slot->plan;

@@ -67,8 +67,8 @@ static Members read_members(Op *op)
   return members;
 }
 
-/* Newer compilers keep a slot for each input of the cube, connected or not. Returns: the inputs it has taken
- */
+/* Newer compilers keep a slot for each input of the cube, connected or not.
+ * Returns: the inputs it has taken */
 static guint wire_cube_by_slots(const Op *op, Wiring *wiring, gboolean fix_pipe)
 {
   int cube = 0;
@@ -148,8 +148,8 @@ static gboolean settle_wiring(Op *op, Wiring *wiring)
   return !op->lifter->error;
 }
 
-/* A fused operator's name is its members' names joined, and each output has the name of the one that made it.
- */
+/* A fused operator's name is its members' names joined, and each output has the name of the one that
+ * made it. */
 static void settle_outputs(Op *op, const Wiring *wiring, int64_t *members)
 {
   int last = wiring->count - 1, lasts = 0, firsts = 0;

@@ -114,8 +114,8 @@ static void infer_pads(Op *op, Window *w)
     set_before(w, 1, least_before(w, 1));
     lift_settle_ints(op, "pads", w->pads, 4, TRUE, "the shapes allow no other");
   } else if (om_machine_code_find_padding(op->code, w->in, least, least + w->strides[1] - 1, &top, &left)) {
-    /* The first tile's padding may be computed and so not be among the constants: the top is a lower bound.
-     */
+    /* The first tile's padding may be computed and so not be among the constants: the top is a
+     * lower bound. */
     gboolean habitual = left == habit[1] && top <= habit[0];
     gboolean known = habitual || ((top == left || fixed_rows || top == most_before(w, 0)) &&
                                   top >= least_before(w, 0) && top <= most_before(w, 0));

@@ -120,8 +120,8 @@ gboolean om_machine_code_find_padding(const MachineCode *code, const int64_t siz
     if ((int64_t)field(value, 0, 16) != size[1] || rows < 1 || rows > size[0] || total < least ||
         total > most)
       continue;
-    /* Other constants can look like a tile with no padding, so such a one counts only if there is no other.
-     */
+    /* Other constants can look like a tile with no padding, so such a one counts only if there is
+     * no other. */
     bare |= !field(value, 32, 24);
     if (!field(value, 32, 24))
       continue;
@@ -148,8 +148,8 @@ gboolean om_machine_code_has_float(const MachineCode *code, float value)
 
 gboolean om_machine_code_find_transpose(const MachineCode *code, int operand, gboolean *transposed)
 {
-  /* Bits 0 and 1 name the cube's operand, bit 2 turns each tile, and bit 3 reads from the buffer beside it.
-   */
+  /* Bits 0 and 1 name the cube's operand, bit 2 turns each tile, and bit 3 reads from the buffer
+   * beside it. */
   gboolean straight = field(code->tile_loads, 8 + operand, 1),
            turned = field(code->tile_loads, 12 + operand, 1);
   /* The cube wants its right operand transposed, so tiles that are not turned were stored so. */

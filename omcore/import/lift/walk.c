@@ -1,5 +1,5 @@
-/* Visits the operators that a graph's outputs need, producers first, and inlines the graphs that they call.
- */
+/* Visits the operators that a graph's outputs need, producers first, and inlines the graphs that
+ * they call. */
 #include "import/lift/lifter.h"
 
 #define MAX_DEPTH 16

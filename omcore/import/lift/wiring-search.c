@@ -237,8 +237,8 @@ static void wire_member(Search *s, int number, guint input)
     wire_source(s, number, 0, input);
 }
 
-/* Only the compiler's automatic pass fuses trees: the others match chains, and all that begin at the cube do.
- */
+/* Only the compiler's automatic pass fuses trees: the others match chains, and all that begin at the
+ * cube do. */
 static gboolean is_chain(const Op *op, const Wiring *wiring)
 {
   for (int i = 0; i < wiring->count; i++)

@@ -7,8 +7,8 @@
 
 G_BEGIN_DECLS
 
-/* Called on the compiling thread for each line that the compiler prints, and about once a second with NULL.
- */
+/* Called on the compiling thread for each line that the compiler prints, and about once a second
+ * with NULL. */
 typedef void (*OmCompileProgress)(const char *line, gpointer user_data);
 
 /* Only @soc is required. */
