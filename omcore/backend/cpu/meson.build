@@ -1,4 +1,4 @@
-omcore_sources += files('cpu.c', 'execute.c', 'frames.c', 'matmul.c', 'memory.c', 'pool.c',
+omcore_sources += files('cores.c', 'cpu.c', 'execute.c', 'frames.c', 'matmul.c', 'memory.c', 'pool.c',
   'layers/call.c', 'layers/convolution.c', 'layers/convolution-pack.c', 'layers/convolution-run.c',
   'layers/panel.c', 'layers/copy.c', 'layers/depthwise.c', 'layers/filtered.c',
   'layers/layer.c', 'layers/reduce.c', 'layers/resize.c', 'layers/steps.c', 'layers/winograd.c',

@@ -1,5 +1,7 @@
 #include "backend/cpu/pool.h"
 
+#include "backend/cpu/cores.h"
+
 #include <pthread.h>
 #include <sched.h>
 #include <stdatomic.h>
@@ -167,15 +169,9 @@ static gpointer worker_main(gpointer data)
   return NULL;
 }
 
-static guint count_cores(void)
-{
-  cpu_set_t cores;
-  return sched_getaffinity(0, sizeof cores, &cores) == 0 ? (guint)CPU_COUNT(&cores) : g_get_num_processors();
-}
-
 static void start_workers(void)
 {
-  pool.n_workers = pool.size ? pool.size : count_cores();
+  pool.n_workers = pool.size ? pool.size : om_count_cores("/");
   pool.workers = g_aligned_alloc0(pool.n_workers, sizeof(Worker), _Alignof(Worker));
   pool.stopping = FALSE;
   for (guint i = 0; i < pool.n_workers; i++)

@@ -1,8 +1,9 @@
-/* The process's worker threads, one a core, shared by every model so that models never oversubscribe them.
+/* The process's worker threads, one for each core that it may use (see cores.h), shared by every model so
+ * that models never oversubscribe them.
  *
  * A worker takes whole jobs while there are any, and otherwise helps a running job with its parallel loops.
- * So under load each core has a frame to itself, and a frame that is alone gets all the cores. Thread-safety:
- * safe. */
+ * So under load each core has a frame to itself, and a frame that is alone gets all the cores.
+ * Thread-safety: safe. */
 #pragma once
 
 #include <glib.h>
