@@ -1,6 +1,7 @@
 /* The network is worked out for one row and for several, and the two are compared node by node. */
 #include "backend/rows.h"
 
+#include "backend/cpu/ops/context.h"
 #include "backend/cpu/ops/evaluate.h"
 
 #include <string.h>
@@ -13,7 +14,7 @@ static const char shape_tells[] =
     " ConvTranspose Cos DepthToSpace DequantizeLinear Div Elu Equal Erf Exp Floor Gelu Gemm GlobalAveragePool"
     " GlobalMaxPool Greater GreaterOrEqual GridSample GroupNormalization HardSigmoid HardSwish Identity"
     " InstanceNormalization LRN LeakyRelu Less LessOrEqual Log MatMul MatMulInteger Max Mean Min Mish Mod Mul"
-    " Neg Not Or PRelu Pad Pow QLinearConv QLinearMatMul QuantizeLinear Reciprocal ReduceL1 ReduceL2"
+    " Neg Not Or PRelu Pow QLinearConv QLinearMatMul QuantizeLinear Reciprocal ReduceL1 ReduceL2"
     " ReduceLogSumExp ReduceMax ReduceMean ReduceMin ReduceProd ReduceSum ReduceSumSquare Relu Round Selu"
     " Sigmoid Sign Sin Softplus Softsign SpaceToDepth Sqrt Sub Sum Tanh Transpose Where Flatten Squeeze"
     " Unsqueeze ";
@@ -29,15 +30,21 @@ static gboolean is_among(const OmNode *node, const char *list)
   return !strchr(node->op, ' ') && strstr(list, word);
 }
 
-static gboolean steps_backwards(const OmNode *slice)
+/* @list: (nullable) of indices */
+static gboolean may_be_negative(const OmValue *list)
 {
-  const OmValue *steps = om_node_input(slice, 4);
-  g_autoptr(OmTensor) list =
-      steps && steps->constant ? om_tensor_convert(steps->constant, OM_TYPE_INT64, NULL) : NULL;
-  for (size_t i = 0; list && i < om_tensor_count(list); i++)
-    if (((const int64_t *)list->data)[i] < 0)
+  for (size_t i = 0; list && list->constant && i < om_tensor_count(list->constant); i++)
+    if (om_index_at(list->constant, (int64_t)i) < 0)
       return TRUE;
-  return steps && !list;
+  return list && !list->constant;
+}
+
+/* Padding one end of the batch and cropping the other moves each row to its neighbour's place. */
+static gboolean may_shift_rows(const OmNode *pad)
+{
+  const OmValue *pads = pad->inputs[1];
+  return may_be_negative(pads) &&
+         (!pads->constant || om_node_input(pad, 3) || om_index_at(pads->constant, 0));
 }
 
 static gboolean is_rowwise(const OmNode *node)
@@ -49,10 +56,12 @@ static gboolean is_rowwise(const OmNode *node)
   /* Its indices count from the start of the batch. */
   if (g_str_equal(node->op, "MaxPool"))
     return node->n_outputs == 1;
-  if (g_str_equal(node->op, "Tile"))
+  if (g_str_equal(node->op, "Tile") || g_str_equal(node->op, "Resize"))
     return node->inputs[0]->shape.dims[0] == node->outputs[0]->shape.dims[0];
-  if (g_str_equal(node->op, "Slice") && steps_backwards(node))
-    return FALSE;
+  if (g_str_equal(node->op, "Slice"))
+    return !may_be_negative(om_node_input(node, 4));
+  if (g_str_equal(node->op, "Pad"))
+    return !may_shift_rows(node);
   return is_among(node, shape_tells) || is_among(node, take_sizes);
 }
 

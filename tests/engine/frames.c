@@ -1,6 +1,7 @@
 /* Frames through models that were exported with a fixed batch. */
 #include "backend/cpu/frames.h"
 #include "backend/cpu/cpu.h"
+#include "backend/rows.h"
 
 #include "net.h"
 
@@ -62,10 +63,26 @@ static void test_woven_batch_is_padded(void)
   check_frame(BATCH, BATCH);
 }
 
+/* These keep the shapes of a stack of rows, and yet mix the rows. */
+static void test_rows_that_mix_are_not_stacked(void)
+{
+  for (int i = 0; i < 4; i++) {
+    const int mixes = i % 2;
+    g_auto(Net) net = net_new(OM_SHAPE(1, 4));
+    OmValue *scales = net_random(&net, OM_SHAPE(2), 0, 1);
+    ((float *)scales->constant->data)[!mixes] = 2;
+    om_graph_add_output(net.graph,
+                        i < 2 ? OP("Pad", net.input, INTS(mixes, 1, -mixes, -1))
+                              : with_string(OP("Resize", net.input, NULL, scales), "mode", "linear"));
+    g_assert_cmpint(om_graph_keeps_rows_apart(net.graph, &net.input->shape), ==, !mixes);
+  }
+}
+
 int main(int argc, char **argv)
 {
   g_test_init(&argc, &argv, NULL);
   g_test_add_func("/frames/batch-is-cut-to-one", test_batch_is_cut_to_one);
   g_test_add_func("/frames/woven-batch-is-padded", test_woven_batch_is_padded);
+  g_test_add_func("/frames/rows-that-mix-are-not-stacked", test_rows_that_mix_are_not_stacked);
   return g_test_run();
 }
