@@ -1,10 +1,10 @@
 /* The shared ONNX models, run node by node, against what ONNX Runtime gave. */
 #include "backend/cpu/ops/evaluate.h"
+#include "golden.h"
 #include "import/onnx.h"
 #include "support.h"
 
 #include <gio/gio.h>
-#include <om/npy.h>
 
 typedef struct {
   const char *name;
@@ -12,24 +12,15 @@ typedef struct {
 } Model;
 
 /* One rounding difference spreads through a quantised model, so its bound is how far ONNX Runtime moves when
- * 20 input values change by one grey level: for mobilenetv2_quant, from 0.15 to 0.2. The exact results of
- * each quantised operator are tested on their own. */
+ * 20 input values change by one grey level. Exact sums do no better: the expected results come from float32
+ * sums, which put a few near ties on the other side. Each quantised operator is tested exactly on its own. */
 static const Model models[] = {
-    {"deeplabv3_mnv2", 1e-3},   {"deimv2_atto", 1e-3},   {"fastestdet", 1e-3},  {"mnist", 1e-3},
-    {"mobilenetv2_quant", 0.2}, {"nanodet_m_320", 1e-3}, {"ppocr_cls", 1e-3},   {"ppocr_det", 1e-3},
-    {"reid_0288", 1e-3},        {"simplepose", 1e-3},    {"superres_x3", 1e-3}, {"ultraface_rfb320", 1e-3},
-    {"yolov5n_fp16", 1e-3},     {"yolov8n_int8", 0.007}, {"yolov8n_qdq", 0.02}, {"yolox_nano", 1e-3},
-    {"yunet_dynamic", 1e-3},    {"yunet_n_640", 1e-3},
+    {"deeplabv3_mnv2", 1e-3},    {"deimv2_atto", 1e-3},   {"fastestdet", 1e-3},  {"mnist", 1e-3},
+    {"mobilenetv2_quant", 0.17}, {"nanodet_m_320", 1e-3}, {"ppocr_cls", 1e-3},   {"ppocr_det", 1e-3},
+    {"reid_0288", 1e-3},         {"simplepose", 1e-3},    {"superres_x3", 1e-3}, {"ultraface_rfb320", 1e-3},
+    {"yolov5n_fp16", 1e-3},      {"yolov8n_int8", 0.007}, {"yolov8n_qdq", 0.02}, {"yolox_nano", 1e-3},
+    {"yunet_dynamic", 1e-3},     {"yunet_n_640", 1e-3},
 };
-
-static OmTensor *load_golden(const Model *model, const char *side, guint index)
-{
-  g_autoptr(GError) error = NULL;
-  g_autofree char *path = test_data_path("golden/%s/%s_%u.npy", model->name, side, index);
-  OmTensor *tensor = om_npy_load(path, &error);
-  g_assert_no_error(error);
-  return tensor;
-}
 
 static size_t top_class(const OmTensor *logits)
 {
@@ -56,7 +47,7 @@ static void test_golden(gconstpointer data)
   OmTensor *inputs[2], *outputs[12];
   OmShape shapes[2];
   for (guint i = 0; i < graph->inputs->len; i++) {
-    inputs[i] = load_golden(model, "input", i);
+    inputs[i] = test_load_golden("golden", model->name, "input", i);
     shapes[i] = inputs[i]->shape;
   }
   g_autoptr(OmGraph) special = om_graph_specialise(graph, shapes, &error);
@@ -67,7 +58,7 @@ static void test_golden(gconstpointer data)
   g_assert_no_error(error);
 
   for (guint i = 0; i < graph->outputs->len; i++) {
-    g_autoptr(OmTensor) expected = load_golden(model, "output", i), actual = outputs[i];
+    g_autoptr(OmTensor) expected = test_load_golden("golden", model->name, "output", i), actual = outputs[i];
     g_assert_cmpint(actual->type, ==, expected->type);
     g_test_message("output %u: %g", i, test_relative_error(actual, expected));
     g_assert_cmpfloat(test_relative_error(actual, expected), <=, model->bound);
