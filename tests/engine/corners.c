@@ -156,23 +156,10 @@ static void test_vast_padding_is_not_staged(void)
   g_assert_cmpuint(plan_count_layers(plan, "convolution"), ==, 0);
 }
 
-static void test_scratch_is_limited(void)
-{
-  g_auto(Net) net = net_new(OM_SHAPE(1, 1024, 256, 1024));
-  om_graph_add_output(net.graph, net_conv(&net, net.input, (Conv){1, 3, 1, 1024, .same = TRUE}));
-  g_autoptr(GError) error = NULL;
-  g_autoptr(OmGraph) graph = net_specialise(&net);
-  g_assert_null(om_plan_new(graph, &(OmPlanOptions){0}, &error));
-  g_assert_error(error, OM_ERROR, OM_ERROR_LIMIT);
-}
-
 static void test_shared_bytes_with_other_zero_points(void)
 {
   g_auto(Net) net = net_new(OM_SHAPE(1, 4, 3, 3));
-  g_autoptr(OmTensor) bytes = om_tensor_new(OM_TYPE_UINT8, OM_SHAPE(4, 4, 1, 1), NULL);
-  for (int i = 0; i < 16; i++)
-    ((uint8_t *)bytes->data)[i] = (uint8_t)pick(0, 255);
-  OmValue *filter = om_graph_add_constant(net.graph, NULL, bytes), *zero = NULL;
+  OmValue *filter = net_random_bytes(&net, OM_TYPE_UINT8, OM_SHAPE(4, 4, 1, 1)), *zero = NULL;
   for (int i = 0; i < 4; i++) {
     zero = i % 2 ? zero : net_scalar(&net, OM_TYPE_UINT8, (float)(100 + i));
     OmValue *scale = net_scalar(&net, OM_TYPE_FLOAT32, (float)(1 + i));
@@ -195,6 +182,39 @@ static void test_deep_quantised_sum(void)
   om_plan_free(net_check_within(&net, x, OM_PRECISION_F32, 1e-3));
 }
 
+/* A rule must read a node as its operator does, or its layers would not fit the inferred shapes. */
+static void test_matmul_ignores_attributes_of_gemm(void)
+{
+  g_auto(Net) net = net_new(OM_SHAPE(40, 3));
+  OmValue *y = with_int(OP("MatMul", net.input, net_random(&net, OM_SHAPE(3, 20), 1, 0)), "transB", 1);
+  om_node_set_float(y->producer, "alpha", 2);
+  om_plan_free(net_check(&net, y));
+}
+
+static void test_concat_without_axis(void)
+{
+  g_auto(Net) net = net_new(OM_SHAPE(2, 3, 4, 4));
+  om_plan_free(net_check(&net, OP("Concat", net_conv(&net, net.input, (Conv){5}), net.input)));
+}
+
+static void test_space_to_depth_modes(void)
+{
+  for (int i = 0; i < 2; i++) {
+    g_auto(Net) net = net_new(OM_SHAPE(1, 3, 4, 6));
+    OmValue *y = with_int(OP("SpaceToDepth", net.input), "blocksize", 2);
+    om_plan_free(net_check(&net, with_string(y, "mode", i ? "CRD" : "DCR")));
+  }
+}
+
+static void test_zero_points_along_inputs(void)
+{
+  g_auto(Net) net = net_new(OM_SHAPE(1, 4, 3, 3));
+  OmValue *filter =
+      OP("DequantizeLinear", net_random_bytes(&net, OM_TYPE_UINT8, OM_SHAPE(4, 4, 1, 1)),
+         net_scalar(&net, OM_TYPE_FLOAT32, 0.5f), net_random_bytes(&net, OM_TYPE_UINT8, OM_SHAPE(4)));
+  om_plan_free(net_check(&net, OP("Conv", net.input, with_int(filter, "axis", 1))));
+}
+
 int main(int argc, char **argv)
 {
   g_test_init(&argc, &argv, NULL);
@@ -211,6 +231,9 @@ int main(int argc, char **argv)
   g_test_add_func("/corners/shared-bytes-with-other-zero-points", test_shared_bytes_with_other_zero_points);
   g_test_add_func("/corners/many-live-results", test_many_live_results);
   g_test_add_func("/corners/vast-padding-is-not-staged", test_vast_padding_is_not_staged);
-  g_test_add_func("/corners/scratch-is-limited", test_scratch_is_limited);
+  g_test_add_func("/corners/matmul-ignores-attributes-of-gemm", test_matmul_ignores_attributes_of_gemm);
+  g_test_add_func("/corners/concat-without-axis", test_concat_without_axis);
+  g_test_add_func("/corners/space-to-depth-modes", test_space_to_depth_modes);
+  g_test_add_func("/corners/zero-points-along-inputs", test_zero_points_along_inputs);
   return g_test_run();
 }

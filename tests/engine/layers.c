@@ -184,8 +184,7 @@ static void test_matrix_products(void)
   }
 }
 
-/* Paired words add weights to inputs, so they rely on balancing to survive sizes that have nothing in common.
- */
+/* Paired words add weights to inputs, so they rely on balancing to survive very different sizes. */
 static void test_lopsided_sizes(void)
 {
   enum { CHANNELS = 96 };
@@ -227,14 +226,6 @@ static void test_bf16(void)
   }
 }
 
-static OmValue *random_bytes(Net *net, OmType type, const OmShape *shape)
-{
-  g_autoptr(OmTensor) tensor = om_tensor_new(type, shape, NULL);
-  for (size_t i = 0; i < om_tensor_count(tensor); i++)
-    ((uint8_t *)tensor->data)[i] = (uint8_t)pick(0, 255);
-  return om_graph_add_constant(net->graph, NULL, tensor);
-}
-
 /* Scales are powers of two and the input only moves, so that no level can round differently. */
 static void test_quantised(void)
 {
@@ -244,7 +235,7 @@ static void test_quantised(void)
     const float middle = type == OM_TYPE_INT8 ? 0 : 128;
     g_auto(Net) net = net_new(OM_SHAPE(1, channels, pick(3, 9), pick(3, 9)));
     OmValue *x = net_pool(&net, "MaxPool", net.input, 2, 1, 0), *y = NULL, *conv = NULL;
-    OmValue *weights = random_bytes(&net, type, OM_SHAPE(outputs, channels, size, size));
+    OmValue *weights = net_random_bytes(&net, type, OM_SHAPE(outputs, channels, size, size));
     OmValue *scale = net_scalar(&net, OM_TYPE_FLOAT32, 1.0f / 128),
             *zero = net_scalar(&net, type, middle + (float)pick(-30, 30));
     OmValue *weight_zero = net_scalar(&net, type, middle + (float)(i % 5 ? pick(-9, 9) : -128));

@@ -1,6 +1,6 @@
 engine_deps = [omcore_internal_dep, test_support_dep]
 net = static_library('testnet', 'net.c', dependencies: engine_deps)
-foreach name : ['cores', 'corners', 'frames', 'layers', 'matmul', 'memory', 'planner', 'pool']
+foreach name : ['cores', 'corners', 'frames', 'growth', 'layers', 'limits', 'matmul', 'memory', 'planner', 'pool']
   test('engine-' + name, executable('test-' + name, name + '.c', link_with: net, dependencies: engine_deps),
     suite: 'engine', kwargs: test_kwargs)
 endforeach

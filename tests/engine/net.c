@@ -48,6 +48,14 @@ OmValue *net_random(Net *net, const OmShape *shape, float scale, float offset)
   return om_graph_add_constant(net->graph, NULL, tensor);
 }
 
+OmValue *net_random_bytes(Net *net, OmType type, const OmShape *shape)
+{
+  g_autoptr(OmTensor) tensor = om_tensor_new(type, shape, NULL);
+  for (size_t i = 0; i < om_tensor_count(tensor); i++)
+    ((uint8_t *)tensor->data)[i] = (uint8_t)pick(0, 255);
+  return om_graph_add_constant(net->graph, NULL, tensor);
+}
+
 OmValue *net_scalar(Net *net, OmType type, float value)
 {
   g_autoptr(OmTensor) tensor = om_tensor_new(type, &(OmShape){0}, NULL);

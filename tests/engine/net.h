@@ -34,6 +34,7 @@ OmValue *net_op(Net *net, const char *op, OmValue *const *inputs, guint n_inputs
 #define OP(op, ...) net_op(&net, op, OM_VALUES(__VA_ARGS__))
 OmShape net_shape(Net *net, OmValue *value);
 OmValue *net_random(Net *net, const OmShape *shape, float scale, float offset);
+OmValue *net_random_bytes(Net *net, OmType type, const OmShape *shape);
 OmValue *net_scalar(Net *net, OmType type, float value);
 OmValue *net_ints(Net *net, const int64_t *values, size_t count);
 #define INTS(...) net_ints(&net, OM_INTS(__VA_ARGS__))

@@ -304,8 +304,7 @@ static void test_random_networks_in_bands(void)
   g_assert_cmpuint(rings, >=, 60);
 }
 
-/* Whatever the bars, the stack and the cores, a frame gives the bits that it gives alone and computed whole.
- */
+/* Whatever the bars, the stack and the cores, a frame gives the bits that it gives alone and whole. */
 static void test_bars_and_stacks_change_nothing(void)
 {
   enum { MAX_OUTPUTS = 12 };

@@ -53,7 +53,7 @@ static gboolean check_call(const NodeTest *test, const OmGraph *graph)
   }
   g_autoptr(GPtrArray) outputs = g_ptr_array_new_with_free_func((GDestroyNotify)om_tensor_unref);
   g_ptr_array_set_size(outputs, (int)node->n_outputs);
-  OmCall *call = om_call_new(node);
+  OmCall *call = om_call_new(node, NULL);
   for (int run = 0; run < 2; run++) {
     allocations = 0;
     g_assert_true(om_call_run(call, (OmTensor **)inputs->pdata, (OmTensor **)outputs->pdata, NULL));

@@ -62,8 +62,7 @@ static int share_start(OmRange range, int granule, int part, int parts)
   return (int)CLAMP(start, range.first, range.end);
 }
 
-/* Share number @part of @range, cut at multiples of @granule. Even an empty one ends where the next starts.
- */
+/* Share number @part of @range, cut at multiples of @granule. An empty one ends where the next starts. */
 static OmRange share_of(OmRange range, int granule, int part, int parts)
 {
   return (OmRange){share_start(range, granule, part, parts), share_start(range, granule, part + 1, parts)};
@@ -199,7 +198,7 @@ static Frame *frame_new(const OmPlan *plan, char *work)
     return NULL;
   Frame *frame = g_new(Frame, 1);
   *frame = (Frame){{g_new0(char *, plan->buffers->len), g_new0(OmTensor *, plan->buffers->len),
-                    g_new0(gpointer, plan->layers->len)},
+                    g_new0(gpointer, plan->layers->len), om_workspace_new(plan->frame_size)},
                    arena,
                    work != NULL};
   for (guint i = 0; i < plan->buffers->len; i++) {
@@ -221,6 +220,7 @@ static void frame_free(const OmPlan *plan, Frame *frame)
   g_free(frame->memory.bases);
   g_free(frame->memory.tensors);
   g_free(frame->memory.states);
+  om_workspace_free(frame->memory.workspace);
   g_free(frame);
 }
 

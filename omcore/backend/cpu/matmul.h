@@ -11,7 +11,6 @@ typedef struct {
 } OmMatrix;
 
 /* c = a b, or c += a b, where a is @rows by @depth and b is @depth by @columns. The rows of c are contiguous
- * and
- * @c_stride apart. It uses idle workers, and fails only for want of memory. */
+ * and @c_stride apart. It uses idle workers, and fails only for want of memory. */
 gboolean om_matmul(float *c, int64_t c_stride, OmMatrix a, OmMatrix b, int64_t rows, int64_t columns,
                    int64_t depth, gboolean accumulate);

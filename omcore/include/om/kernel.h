@@ -63,8 +63,8 @@ OM_API guint om_kernel_n_outputs(const OmKernelContext *k);
 
 /* NULL for an input that is left out or past the last. Its shape is always known. While shapes are being
  * inferred its data is NULL unless it is a constant: if an output's shape depends on such data, return
- * without asking for that output, and each run decides. Do not reference the tensor. Returns: (transfer none)
- * (nullable) */
+ * without asking for that output, and each run decides. Do not reference the tensor.
+ * Returns: (transfer none) (nullable) */
 OM_API const OmTensor *om_kernel_input(const OmKernelContext *k, guint index);
 /* States the shape of an output, once a call, and returns the tensor to fill. NULL when there is nothing to
  * fill: shapes are being inferred, the call has failed, the output is empty or the node has no such output.
@@ -81,7 +81,8 @@ OM_API float om_kernel_float(OmKernelContext *k, const char *name, float otherwi
 OM_API const char *om_kernel_string(OmKernelContext *k, const char *name, const char *otherwise);
 
 /* Scratch memory with undefined contents, aligned to 64 bytes. Each request in a call gets a block of its
- * own, which later runs reuse. NULL unless the call is running; a size past OM_MAX_TENSOR_BYTES fails it.
+ * own, which other calls reuse. NULL unless the call is running; a size past OM_MAX_TENSOR_BYTES, or past
+ * what is left of a frame's working memory, fails it.
  * Returns: (transfer none) (nullable) */
 OM_API void *om_kernel_workspace(OmKernelContext *k, size_t count, size_t element_size);
 

@@ -22,11 +22,11 @@ static void add_wrapper(State *state, const OmValue *value, const OmBuffer *buff
                   fixed ? om_tensor_new_wrapped(value->type, &value->shape, NULL, NULL, NULL) : NULL);
 }
 
-static State *state_new(const Call *self)
+static State *state_new(const Call *self, OmWorkspace *workspace)
 {
   const OmLayer *layer = &self->layer;
   State *state = g_new(State, 1);
-  state->call = om_call_new(self->node);
+  state->call = om_call_new(self->node, workspace);
   state->wrappers = g_ptr_array_new_with_free_func((GDestroyNotify)om_tensor_unref);
   for (guint i = 0; i < self->reads->len; i++)
     add_wrapper(state, self->reads->pdata[i], om_layer_input(layer, i)->buffer);
@@ -48,7 +48,7 @@ static void state_free(gpointer data)
 static gboolean call_run(const OmLayer *layer, OmFrameMemory *frame, GError **error)
 {
   if (!frame->states[layer->index])
-    frame->states[layer->index] = state_new((const Call *)layer);
+    frame->states[layer->index] = state_new((const Call *)layer, frame->workspace);
   State *state = frame->states[layer->index];
   const guint n_inputs = layer->inputs->len;
   for (guint i = 0; i < state->wrappers->len; i++) {

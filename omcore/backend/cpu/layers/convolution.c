@@ -163,6 +163,8 @@ OmLayer *om_convolution_new(const OmConvolution *convolution, const OmMap *outpu
     return om_winograd_new(convolution, output);
   OmDirect *self = om_filtered_new(&classes[word], sizeof *self, convolution, output, om_slots_a_float(word));
   self->word = word;
+  self->filtered.layer.tables_size = (size_t)self->filtered.n_slots * convolution->y.size *
+                                     convolution->x.size * (sizeof(OmTerm) + sizeof(int32_t));
   self->staged = needs_staging(convolution, word, output);
   if (word == OM_WORD_INT8)
     g_array_append_val(self->filtered.layer.inputs, convolution->zero_point);

@@ -4,6 +4,7 @@
 
 #include "backend/cpu/kernels/kernels.h"
 #include "backend/cpu/memory.h"
+#include "backend/cpu/ops/workspace.h"
 
 #include <om/tensor.h>
 
@@ -49,6 +50,7 @@ typedef struct {
   char **bases;       /* for each buffer */
   OmTensor **tensors; /* for each dynamic buffer */
   gpointer *states;   /* for each layer that keeps one */
+  OmWorkspace *workspace;
 } OmFrameMemory;
 
 #define OM_MAX_STACK 4
@@ -114,6 +116,7 @@ struct OmLayer {
   gboolean stacks; /* several frames in one task share its reading of the weights */
   double flop, cycles;
   size_t weights_size, scratch_size;
+  size_t tables_size; /* roughly, of its own lists; known from the start */
   float *weights;
 };
 
@@ -134,8 +137,7 @@ static inline OmLayerStep *om_layer_step(const OmLayer *layer, guint index)
   return &g_array_index(layer->steps, OmLayerStep, index);
 }
 
-/* Everything that a layer reads: its inputs, then its steps' operands. A map with no buffer stands for none.
- */
+/* Everything that a layer reads: its inputs, then its steps' operands. A map with no buffer is none. */
 static inline guint om_layer_n_reads(const OmLayer *layer)
 {
   return layer->inputs->len + layer->steps->len;

@@ -15,7 +15,8 @@ typedef struct {
 gboolean om_kernels_have(const OmKernels *kernels, OmWord word);
 
 /* Chooses how many of @channels outputs a panel has, for products of @depth words over runs of @pixels
- * pixels. Returns: the cycles for one such run, all channels */
+ * pixels.
+ * Returns: the cycles for one such run, all channels */
 double om_choose_panel(const OmKernels *kernels, OmWord word, int pixels, int depth, int channels,
                        int *panel);
 /* For each pixel of a paired product. */

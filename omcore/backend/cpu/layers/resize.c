@@ -43,6 +43,7 @@ OmLayer *om_resize_new(const OmMap *input, const OmResizeTap *y, const OmResizeT
   Resize *self = om_layer_new_simple(&resize_class, sizeof *self, input, 1, output);
   self->y = g_memdup2(y, output->height * sizeof *y);
   self->x = g_memdup2(x, output->width * sizeof *x);
+  self->layer.tables_size = ((size_t)output->height + output->width) * sizeof *y;
   return &self->layer;
 }
 

@@ -80,8 +80,10 @@ static const OmView *combine(OmLowering *l, const OmView *view, OmStepKind kind,
 static OmBuffer *dense_operand(OmLowering *l, const OmValue *value)
 {
   OmPlace *place = om_place(l, value);
-  if (value->constant && !place->operand)
+  if (value->constant && !place->operand) {
+    om_lower_count_copy(l, value->constant);
     place->operand = om_lower_constant(l, value->constant->data, om_tensor_count(value->constant));
+  }
   return value->constant ? place->operand : om_lower_dense(l, value);
 }
 

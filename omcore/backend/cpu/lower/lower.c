@@ -48,7 +48,7 @@ OmLayer *om_lower_add(OmLowering *l, OmLayer *layer)
 {
   layer->name = l->node ? l->node->name : "";
   g_ptr_array_add(l->plan->layers, layer);
-  l->heap->size += sizeof *layer + layer->inputs->len * sizeof(OmMap);
+  l->heap->size += sizeof *layer + layer->inputs->len * sizeof(OmMap) + layer->tables_size;
   for (guint i = 0; i < layer->n_outputs; i++)
     layer->output[i].buffer->writer = layer;
   return layer;
@@ -72,9 +72,17 @@ const void *om_lower_read_constant(OmLowering *l, const OmValue *value, OmType t
   if (!value || !value->constant)
     return NULL;
   const size_t count = om_tensor_count(value->constant);
+  if (count > OM_MAX_LOWERED_COPY)
+    return NULL;
   void *values = om_heap_alloc(l->heap, (count + 1) * om_type_size(type));
   om_type_convert(values, type, value->constant->data, value->type, count);
   return values;
+}
+
+void om_lower_count_copy(OmLowering *l, const OmTensor *constant)
+{
+  if (!g_hash_table_add(l->copied, constant->data))
+    l->heap->size += om_tensor_count(constant) * sizeof(float);
 }
 
 static OmBuffer *add_buffer_for(OmLowering *l, const OmValue *value, OmBufferKind kind)
@@ -182,9 +190,14 @@ void om_plan_lower(OmPlan *plan, const OmPlanOptions *options)
   const OmGraph *graph = plan->graph;
   g_autoptr(GPtrArray) blocks = g_ptr_array_new_with_free_func(g_free);
   g_autofree OmPlace *places = g_new0(OmPlace, graph->values->len);
-  g_autoptr(GHashTable) exported = g_hash_table_new(NULL, NULL);
-  OmLowering l = {plan,   options->precision, &(OmHeap){blocks},
-                  places, exported,           .lanes = OM_ISA_CHOOSE(om_kernels)->lanes};
+  g_autoptr(GHashTable) exported = g_hash_table_new(NULL, NULL), copied = g_hash_table_new(NULL, NULL);
+  OmLowering l = {plan,
+                  options->precision,
+                  &(OmHeap){blocks},
+                  places,
+                  exported,
+                  copied,
+                  .lanes = OM_ISA_CHOOSE(om_kernels)->lanes};
   for (guint i = 0; i < graph->inputs->len; i++) {
     const OmValue *input = graph->inputs->pdata[i];
     if (options->image && i == options->image_input && wants_bytes(graph, input, options->image))

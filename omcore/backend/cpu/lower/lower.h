@@ -1,5 +1,8 @@
 /* Lowering turns each node of a specialised graph into layers, or into nothing but a view. A node that no
- * rule takes becomes a call of its general operator, so a rule may give up at any point. */
+ * rule takes becomes a call of its general operator, so a rule may give up at any point.
+ *
+ * The operator has checked the node and stated its shapes. A rule may trust those only if it reads just the
+ * attributes that the operator reads, with the same defaults. */
 #pragma once
 
 #include "backend/cpu/lower/view.h"
@@ -37,6 +40,7 @@ typedef struct {
   OmHeap *heap;
   OmPlace *places;      /* for each value */
   GHashTable *exported; /* OmView to its dense OmBuffer, since reshapes share a view */
+  GHashTable *copied;   /* the data of constants; see om_lower_count_copy() */
   const OmNode *node;
   int lanes;
 } OmLowering;
@@ -75,8 +79,10 @@ OmLayer *om_lower_add(OmLowering *l, OmLayer *layer);
 const OmNode *om_value_made_by(const OmValue *value, const char *op);
 /* The only element of a constant, as a float. */
 gboolean om_value_get_scalar(const OmValue *value, float *scalar);
-/* A constant's elements as @type, in the heap; NULL if @value is NULL or not constant. */
+/* A constant's elements as @type, in the heap; NULL if @value is NULL, not constant or too large. */
 const void *om_lower_read_constant(OmLowering *l, const OmValue *value, OmType type);
+/* Notes a copy of @constant as floats. The first is in proportion to the file, and later ones take room. */
+void om_lower_count_copy(OmLowering *l, const OmTensor *constant);
 
 /* A new, packed map. */
 OmMap om_lower_new_map(OmLowering *l, int images, int height, int width, int channels);

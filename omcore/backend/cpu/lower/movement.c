@@ -66,7 +66,7 @@ static void concatenate_densely(OmLowering *l, const OmNode *node, int axis)
 
 gboolean om_lower_concat(OmLowering *l, const OmNode *node)
 {
-  const int axis = axis_of(node, 0);
+  const int axis = axis_of(node, 1);
   const OmView **views = OM_HEAP_NEW(l->heap, const OmView *, node->n_inputs);
   const OmShape **shapes = OM_HEAP_NEW(l->heap, const OmShape *, node->n_inputs);
   guint n_views = 0;
@@ -190,7 +190,8 @@ gboolean om_lower_space_to_depth(OmLowering *l, const OmNode *node)
 {
   const int step = (int)om_node_get_int(node, "blocksize", 1);
   const int64_t count = node->inputs[0]->shape.dims[1];
-  if (count * step * step > OM_MAX_VIEW_CHANNELS)
+  if (count * step * step > OM_MAX_VIEW_CHANNELS ||
+      !g_str_equal(om_node_get_string(node, "mode", "DCR"), "DCR"))
     return FALSE;
   OmChannel *channels = OM_HEAP_NEW(l->heap, OmChannel, count * step * step);
   for (int phase = 0; phase < step * step; phase++)
@@ -199,8 +200,7 @@ gboolean om_lower_space_to_depth(OmLowering *l, const OmNode *node)
   return give_image(l, node, channels);
 }
 
-/* Every other row and column, by one slice or two: a quarter of a space to depth, as in YOLO's first layer.
- */
+/* Every other row and column, by one slice or two: a quarter of a space to depth, as in YOLO's stem. */
 static gboolean lower_subsampling(OmLowering *l, const OmNode *node, Slicing slicing)
 {
   const OmValue *input = node->inputs[0];

@@ -65,16 +65,27 @@ static gboolean is_point(const OmWindow *window)
   return window->size == 1 && window->stride == 1 && window->pad == 0;
 }
 
+/* A convolution lists each tap for every channel of its strands, even those that it skips. */
+static GArray *strands_for(OmLowering *l, const OmConvolution *c, const OmPiece *piece)
+{
+  const int channels = c->filter.groups * c->filter.inputs;
+  if (c->filter.groups == 1) {
+    g_autoptr(GArray) strands = om_lower_strands(l, piece, channels, TRUE);
+    int64_t slots = 0;
+    for (guint i = 0; i < strands->len; i++)
+      slots += g_array_index(strands, OmStrand, i).map.channels;
+    if (slots * c->y.size * c->x.size <= OM_MAX_LOWERED_COPY)
+      return g_steal_pointer(&strands);
+  }
+  const OmMap map = om_lower_simple(l, piece, channels, FALSE);
+  const OmPiece joined = om_piece_new(l->heap, &map);
+  return om_lower_strands(l, &joined, channels, TRUE);
+}
+
 static OmPiece convolve_dense(OmLowering *l, const OmConvolution *c, const OmPiece *piece, int height,
                               int width)
 {
-  const int channels = c->filter.groups * c->filter.inputs;
-  OmPiece ordered = *piece;
-  if (c->filter.groups > 1) {
-    const OmMap map = om_lower_simple(l, piece, channels, FALSE);
-    ordered = om_piece_new(l->heap, &map);
-  }
-  g_autoptr(GArray) strands = om_lower_strands(l, &ordered, channels, TRUE);
+  g_autoptr(GArray) strands = strands_for(l, c, piece);
   g_autoptr(GArray) enlarged = g_array_new(FALSE, FALSE, sizeof(OmStrand));
   const gboolean pointwise = c->filter.groups == 1 && is_point(&c->y) && is_point(&c->x) &&
                              height == piece->height && width == piece->width;
@@ -278,10 +289,13 @@ static gboolean read_gemm_bias(OmLowering *l, const OmNode *node, int outputs, c
 gboolean om_lower_matmul(OmLowering *l, const OmNode *node)
 {
   const OmShape *right = &node->inputs[1]->shape;
-  const int out_axis = om_node_get_int(node, "transB", 0) ? 0 : 1;
+  /* MatMul ignores Gemm's attributes, should a file give it any. */
+  const gboolean gemm = g_str_equal(node->op, "Gemm");
+  const int out_axis = gemm && om_node_get_int(node, "transB", 0) ? 0 : 1;
   const float *bias = NULL;
   g_auto(OmWeights) weights = {0};
-  if (right->rank != 2 || om_node_get_int(node, "transA", 0) || right->dims[out_axis] > OM_MAX_VIEW_CHANNELS)
+  if (right->rank != 2 || (gemm && om_node_get_int(node, "transA", 0)) ||
+      right->dims[out_axis] > OM_MAX_VIEW_CHANNELS)
     return FALSE;
   const int outputs = (int)right->dims[out_axis], depth = (int)right->dims[1 - out_axis];
   if (!read_gemm_bias(l, node, outputs, &bias) || !om_lower_weights(l, node->inputs[1], out_axis, &weights))
@@ -290,7 +304,7 @@ gboolean om_lower_matmul(OmLowering *l, const OmNode *node)
   const OmView *view = rows_of(l, &input, depth);
   if (!view)
     return FALSE;
-  input.scale *= om_node_get_float(node, "alpha", 1);
+  input.scale *= gemm ? om_node_get_float(node, "alpha", 1) : 1;
   OmConvolution c = describe(l, &input, &weights, outputs, bias);
   c.filter.inputs = depth;
   c.filter.outputs = outputs;

@@ -78,7 +78,8 @@ static float *read_per_channel(OmLowering *l, const OmValue *value, int64_t coun
 {
   const float *given = value ? om_lower_read_constant(l, value, OM_TYPE_FLOAT32) : &otherwise;
   const int64_t n_given = value ? om_shape_count(&value->shape) : 1;
-  if (!given || (n_given != 1 && (n_given != count || value->shape.rank != 1)))
+  if (!given || count > OM_MAX_VIEW_CHANNELS ||
+      (n_given != 1 && (n_given != count || value->shape.rank != 1)))
     return NULL;
   float *values = OM_HEAP_NEW(l->heap, float, count);
   for (int64_t c = 0; c < count; c++)
@@ -102,7 +103,7 @@ static OmBuffer *subtract_zero_points(OmLowering *l, const OmValue *value, const
   return buffer;
 }
 
-/* Layers that share a filter share its floats too. Only reading it in another way takes more room. */
+/* Layers that share a filter share its floats too. */
 static gboolean read_whole_weights(OmLowering *l, const OmValue *value, const OmValue *scale,
                                    const OmValue *zero, int axis, OmWeights *weights)
 {
@@ -110,12 +111,22 @@ static gboolean read_whole_weights(OmLowering *l, const OmValue *value, const Om
     return FALSE;
   OmWhole *whole = &om_place(l, value)->whole;
   if (!whole->buffer || whole->zero != zero || whole->axis != axis) {
-    l->heap->size += whole->buffer ? whole->buffer->size : 0;
+    om_lower_count_copy(l, value->constant);
     *whole = (OmWhole){subtract_zero_points(l, value, zero, axis), zero, axis};
   }
   *weights = (OmWeights){whole->buffer ? om_tensor_ref(whole->buffer->constant) : NULL, TRUE,
                          read_per_channel(l, scale, value->shape.dims[axis], 1)};
   return weights->values && weights->scales;
+}
+
+/* Whether a DequantizeLinear has one scale and zero point, or lists of them along @axis. */
+static gboolean varies_only_along(const OmNode *node, int axis)
+{
+  const OmValue *zero = om_node_input(node, 2);
+  const int64_t own = om_node_get_int(node, "axis", 1);
+  return (om_shape_count(&node->inputs[1]->shape) == 1 && (!zero || om_shape_count(&zero->shape) == 1)) ||
+         (!om_node_get_int(node, "block_size", 0) &&
+          (own == axis || own == axis - node->inputs[0]->shape.rank));
 }
 
 gboolean om_lower_weights(OmLowering *l, const OmValue *value, int axis, OmWeights *weights)
@@ -125,13 +136,10 @@ gboolean om_lower_weights(OmLowering *l, const OmValue *value, int axis, OmWeigh
   if (value->constant) {
     *weights = (OmWeights){om_tensor_ref(value->constant), FALSE,
                            read_per_channel(l, NULL, value->shape.dims[axis], 1)};
-    return TRUE;
+    return weights->scales != NULL;
   }
   const OmNode *node = om_value_made_by(value, "DequantizeLinear");
-  return node &&
-         (om_shape_count(&node->inputs[1]->shape) == 1 ||
-          (!om_node_get_int(node, "block_size", 0) &&
-           (om_node_get_int(node, "axis", 1) - axis) % value->shape.rank == 0)) &&
+  return node && varies_only_along(node, axis) &&
          read_whole_weights(l, node->inputs[0], node->inputs[1], om_node_input(node, 2), axis, weights);
 }
 

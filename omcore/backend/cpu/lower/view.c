@@ -193,8 +193,7 @@ const OmView *om_view_transpose(OmHeap *heap, const OmView *view, const OmShape 
     return NULL;
   OmView result = *view;
   g_autofree int *numbers = g_new0(int, view->sizes[OM_AXIS_CHANNEL]);
-  /* From the innermost factor outwards, each axis must come whole, and all but the channels in their order.
-   */
+  /* From the innermost factor out, each axis must come whole, and all but the channels in order. */
   int64_t step = 1, covered[OM_N_AXES] = {1, 1, 1, 1};
   for (int position = shape->rank; position-- > 0;)
     for (int i = count; i-- > 0;) {

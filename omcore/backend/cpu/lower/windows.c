@@ -6,6 +6,8 @@
 
 /* Windows and paddings past this are left to the general operators, which count in 64 bits. */
 #define MAX_REACH 4096
+/* A pooling window with both sides past this is done one axis at a time. */
+#define MAX_UNSPLIT 5
 
 /* Adds the padding of a Pad node that puts zeros around the picture only. */
 static void absorb_pad(OmLowering *l, OmWindowed *w)
@@ -61,7 +63,7 @@ typedef struct {
 static gboolean split_large(Pooling *pooling, int in_height, Pooling *along_rows)
 {
   const OmWindow point = {.size = 1, .stride = 1, .dilation = 1};
-  if (pooling->y.size <= 5 || pooling->x.size <= 5)
+  if (MIN(pooling->y.size, pooling->x.size) <= MAX_UNSPLIT)
     return FALSE;
   *along_rows = (Pooling){point, pooling->x, in_height, pooling->width};
   pooling->x = point;
@@ -79,11 +81,10 @@ static OmMap max_pool_on_strand(OmLowering *l, const OmStrand *strand, gconstpoi
 /* How many of the taps of output @index lie in @range. */
 static int count_taps(const OmWindow *window, int index, OmRange range)
 {
-  int count = 0;
-  for (int tap = 0, at = index * window->stride - window->pad; tap < window->size;
-       tap++, at += window->dilation)
-    count += at >= range.first && at < range.end;
-  return count;
+  const int start = index * window->stride - window->pad;
+  const int first = om_divide_up(MAX(range.first - start, 0), window->dilation),
+            end = om_divide_up(MAX(range.end - start, 0), window->dilation);
+  return MAX(MIN(end, window->size) - first, 0);
 }
 
 static gboolean always_meets_input(const OmWindow *window, int64_t inputs, int64_t outputs)
@@ -124,36 +125,48 @@ static const OmView *sum_windows(OmLowering *l, const OmView *image, const Pooli
                      om_lower_filter(l, &sum, image->pieces, pooling->height, pooling->width), FALSE);
 }
 
+/* For each output, the reciprocal of the number of taps that count. NULL if any has none. */
+static const float *find_shares(OmLowering *l, const OmNode *node, const OmWindowed *w, int height, int width)
+{
+  const int padded = om_node_get_int(node, "count_include_pad", 0) != 0;
+  const int64_t *from = w->input->shape.dims;
+  const OmRange rows = {-w->y.pad * padded, (int)from[2] + w->y_pad_end * padded},
+                columns = {-w->x.pad * padded, (int)from[3] + w->x_pad_end * padded};
+  float *shares = OM_HEAP_NEW(l->heap, float, (size_t)height *width);
+  for (int i = 0; i < height * width; i++) {
+    const int count = count_taps(&w->y, i / width, rows) * count_taps(&w->x, i % width, columns);
+    if (!count)
+      return NULL;
+    shares[i] = 1.0f / (float)count;
+  }
+  return shares;
+}
+
 /* Each window's sum, times the reciprocal of its count. */
 gboolean om_lower_average_pool(OmLowering *l, const OmNode *node)
 {
   OmWindowed own, w;
   if (!om_lower_read_window(l, node, FALSE, &own) || !om_lower_read_window(l, node, TRUE, &w))
     return FALSE;
-  const OmShape *shape = &node->outputs[0]->shape;
-  const int in_height = (int)own.input->shape.dims[2], in_width = (int)own.input->shape.dims[3];
-  const int height = (int)shape->dims[2], width = (int)shape->dims[3];
+  const int64_t *from = own.input->shape.dims, *to = node->outputs[0]->shape.dims;
+  const int height = (int)to[2], width = (int)to[3];
   const OmView *image = om_lower_image(l, w.input);
   if (!image)
     return FALSE;
-  if (height * width == 1 && w.input == own.input && w.y.size == in_height && w.x.size == in_width &&
-      !w.y.pad && !w.x.pad && w.y.dilation * w.x.dilation == 1)
+  if (height * width == 1 && w.input == own.input && w.y.size == from[2] && w.x.size == from[3] && !w.y.pad &&
+      !w.x.pad && w.y.dilation * w.x.dilation == 1)
     return om_lower_give(l, node, om_lower_channelwise(l, image, mean_on_strand, NULL));
 
-  if (height * width > OM_MAX_LOWERED_COPY)
+  /* Like a convolution, it may list each tap for each channel. */
+  const int64_t taps = MAX(w.y.size, w.x.size) * MAX_UNSPLIT;
+  if (height * width > OM_MAX_LOWERED_COPY || from[1] * taps > OM_MAX_LOWERED_COPY)
     return FALSE;
-  const int padded = om_node_get_int(node, "count_include_pad", 0) != 0;
-  const OmRange rows = {-own.y.pad * padded, in_height + own.y_pad_end * padded},
-                columns = {-own.x.pad * padded, in_width + own.x_pad_end * padded};
-  float *shares = OM_HEAP_NEW(l->heap, float, (size_t)height *width);
+  const float *shares = find_shares(l, node, &own, height, width);
+  if (!shares)
+    return FALSE;
   gboolean uniform = TRUE;
-  for (int i = 0; i < height * width; i++) {
-    const int count = count_taps(&own.y, i / width, rows) * count_taps(&own.x, i % width, columns);
-    if (!count)
-      return FALSE;
-    shares[i] = 1.0f / (float)count;
+  for (int i = 0; i < height * width; i++)
     uniform &= shares[i] == shares[0];
-  }
   Pooling pooling = {w.y, w.x, height, width}, along_rows;
   if (split_large(&pooling, image->sizes[OM_AXIS_Y], &along_rows))
     image = sum_windows(l, image, &along_rows, 1);

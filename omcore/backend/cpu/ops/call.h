@@ -13,6 +13,8 @@ void om_call_share_trips(OmCall *call, int64_t *trips);
 /* The subgraph in the attribute @name, or NULL. */
 OmGraph *om_node_get_graph(const OmNode *node, const char *name);
 
+void om_runner_free(OmRunner *runner);
+
 /* Runs the subgraph in the attribute @name of the context's node; @slot tells a node's subgraphs apart.
  * Returns: (transfer none) (nullable): its outputs, which its next run overwrites */
 OmTensor *const *om_kernel_run_subgraph(OmKernelContext *k, int slot, const char *name,

@@ -46,6 +46,13 @@ gboolean om_kernel_require(OmKernelContext *k, gboolean condition, const char *f
   return !k->error;
 }
 
+gboolean om_kernel_limit(OmKernelContext *k, gboolean condition, const char *what, int most, const char *unit)
+{
+  if (!condition && !k->error)
+    om_fail(&k->error, OM_ERROR_LIMIT, "%s is past the limit of %d %s", what, most, unit);
+  return !k->error;
+}
+
 void om_kernel_refuse(OmKernelContext *k, const char *what)
 {
   if (!k->error)
@@ -82,6 +89,9 @@ OmTensor *om_kernel_output(OmKernelContext *k, guint index, const OmShape *shape
   } else if (!om_shape_check(output->type, shape, &k->error)) {
     return NULL;
   } else if (k->running) {
+    const size_t size = om_shape_count(shape) * om_type_size(output->type);
+    if (!om_workspace_count(k->workspace, &output->pooled, size, &k->error))
+      return NULL;
     if (!output->pool)
       output->pool = om_tensor_pool_new();
     output->tensor = om_tensor_pool_acquire(output->pool, output->type, shape, &k->error);
@@ -145,17 +155,9 @@ int om_kernel_choice(OmKernelContext *k, const char *name, const char *choices)
 
 void *om_kernel_workspace(OmKernelContext *k, size_t count, size_t element_size)
 {
-  if (!om_kernel_is_running(k))
-    return NULL;
-  if (k->workspace_used == k->workspace->len)
-    g_ptr_array_add(k->workspace, NULL);
-  OmTensor **block = (OmTensor **)&k->workspace->pdata[k->workspace_used++];
-  const OmShape *shape = OM_SHAPE((int64_t)MIN(count, G_MAXINT64), (int64_t)MIN(element_size, G_MAXINT64));
-  if (!*block || om_shape_count(&(*block)->shape) < om_shape_count(shape)) {
-    om_tensor_unref(*block);
-    *block = om_tensor_new(OM_TYPE_UINT8, shape, &k->error);
-  }
-  return *block ? (*block)->data : NULL;
+  return om_kernel_is_running(k)
+             ? om_workspace_get_block(k->workspace, k->blocks_used++, count, element_size, &k->error)
+             : NULL;
 }
 
 typedef struct {

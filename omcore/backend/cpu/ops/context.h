@@ -5,6 +5,7 @@
  * so products of dimensions cannot overflow. */
 #pragma once
 
+#include "backend/cpu/ops/workspace.h"
 #include "base/tensor.h"
 #include "graph/graph.h"
 
@@ -19,6 +20,7 @@ typedef struct {
   OmShape shape;      /* of unknown rank until the operator states it */
   OmTensor *tensor;   /* in a run */
   OmTensorPool *pool; /* for when the caller brings no tensor */
+  size_t pooled;      /* the largest tensor from it, in bytes */
 } OmKernelOutput;
 
 struct OmKernelContext {
@@ -29,8 +31,8 @@ struct OmKernelContext {
   int out_of_memory;             /* atomic: how a parallel loop fails the call */
   const OmTensor *const *inputs; /* in a run, as om_node_list_reads() */
   OmKernelOutput *outputs;
-  GPtrArray *workspace; /* OmTensor */
-  guint workspace_used;
+  OmWorkspace *workspace;
+  guint blocks_used;
   OmRunner *subgraphs[2];
   int64_t *trips; /* counts loop trips; a loop shares it with those inside it */
 };
@@ -80,6 +82,9 @@ gboolean om_shape_check(OmType type, const OmShape *shape, GError **error);
 
 /* Whether the call is sound and the inputs from @first up to @end are left out or have their data. */
 gboolean om_kernel_knows(const OmKernelContext *k, guint first, guint end);
+/* Unless @condition holds, fails the call as OM_ERROR_LIMIT: "@what is past the limit of @most @unit". */
+gboolean om_kernel_limit(OmKernelContext *k, gboolean condition, const char *what, int most,
+                         const char *unit);
 /* Fails the call as OM_ERROR_UNSUPPORTED: "@what is not supported". */
 void om_kernel_refuse(OmKernelContext *k, const char *what);
 gboolean om_kernel_require_rank(OmKernelContext *k, guint input, int least, int most);

@@ -6,6 +6,7 @@
 
 /* For one run of a loop and all the loops inside it. */
 #define MAX_TRIPS 1000000
+#define MAX_STACK_BYTES ((size_t)1 << 30)
 
 static const OmValue *output_of(const OmGraph *graph, guint index)
 {
@@ -87,17 +88,18 @@ static void stack_push(OmKernelContext *k, Stack *stack, const OmTensor *value)
     stack->shape = value->shape;
   size_t size = om_tensor_size(value), total = stack->size + size;
   if (!om_kernel_require_fit(k, om_shape_equal(&stack->shape, &value->shape), &stack->shape, &value->shape) ||
-      !REQUIRE(total < OM_MAX_TENSOR_BYTES / 2, "a stacked output is past the limit of 1 GiB"))
+      !om_kernel_limit(k, total <= MAX_STACK_BYTES, "a stacked output", MAX_STACK_BYTES >> 30, "GiB"))
     return;
   if (total >= stack->capacity) {
-    char *grown = g_try_realloc(stack->bytes, 2 * total + 1);
+    const size_t capacity = MIN(2 * total, MAX_STACK_BYTES) + 1;
+    char *grown = g_try_realloc(stack->bytes, capacity);
     if (!grown) {
       om_fail(&k->error, OM_ERROR_LIMIT, "there is not enough memory for a stacked output of %zu bytes",
               total);
       return;
     }
     stack->bytes = grown;
-    stack->capacity = 2 * total + 1;
+    stack->capacity = capacity;
   }
   memcpy(stack->bytes + stack->size, value->data, size);
   stack->size = total;
@@ -111,9 +113,24 @@ static void stack_finish(OmKernelContext *k, guint index, Stack *stack, int64_t 
   OmTensor all = {.shape = {MAX(one->rank, 0) + 1, {trips}}, .data = stack->bytes ? stack->bytes : ""};
   for (int i = 1; i < MIN(all.shape.rank, OM_MAX_RANK); i++)
     all.shape.dims[i] = one->dims[i - 1];
-  if (REQUIRE(all.shape.rank <= OM_MAX_RANK, "the result is past the limit of %d dimensions", OM_MAX_RANK))
+  if (om_kernel_limit(k, all.shape.rank <= OM_MAX_RANK, "the result", OM_MAX_RANK, "dimensions"))
     copy_output(k, index, &all);
   g_free(stack->bytes);
+}
+
+static size_t total_size(const OmTensor *const *tensors, guint count)
+{
+  size_t size = 0;
+  for (guint i = 0; i < count; i++)
+    size += om_tensor_size(tensors[i]);
+  return size;
+}
+
+/* A trip holds the carried values twice. */
+static void require_room(OmKernelContext *k, size_t carried, size_t stacked)
+{
+  if (!k->error)
+    om_workspace_check_room(k->workspace, 2 * carried + stacked, &k->error);
 }
 
 /* The body's results are overwritten by its next run, and may be its own inputs. */
@@ -134,22 +151,26 @@ static void op_loop(OmKernelContext *k)
   int64_t most = G_MAXINT64, trip = 0;
   om_kernel_scalar(k, 0, OM_TYPE_INT64, &most);
   uint8_t going = !IN(1) || truth_of(k, IN(1));
+  size_t stacked = 0;
+  require_room(k, total_size(k->inputs + 2, n_carried), stacked);
   g_autoptr(GPtrArray) carried = copy_tensors(k, k->inputs + 2, n_carried);
   g_autofree Stack *stacks = g_new0(Stack, n_outputs);
   g_autofree OmTensor **inputs = g_new(OmTensor *, 2 + n_carried);
   inputs[0] = &(OmTensor){OM_TYPE_INT64, {0}, &trip};
   inputs[1] = &(OmTensor){OM_TYPE_BOOL, {0}, &going};
   for (; going && trip < most && !k->error; trip++) {
-    if (++*k->trips > MAX_TRIPS)
-      om_fail(&k->error, OM_ERROR_LIMIT, "the loop is past the limit of %d trips", MAX_TRIPS);
+    om_kernel_limit(k, ++*k->trips <= MAX_TRIPS, "the loop", MAX_TRIPS, "trips");
     for (guint i = 0; i < n_carried; i++)
       inputs[2 + i] = carried->pdata[i];
     OmTensor *const *results = om_kernel_run_subgraph(k, 0, "body", inputs);
     if (!results)
       break;
+    const OmTensor *const *values = (const OmTensor *const *)results + 1;
+    stacked += total_size(values + n_carried, n_outputs - n_carried);
+    require_room(k, total_size(values, n_carried), stacked);
     for (guint i = n_carried; i < n_outputs; i++)
-      stack_push(k, &stacks[i], results[1 + i]);
-    GPtrArray *next = copy_tensors(k, (const OmTensor *const *)results + 1, n_carried);
+      stack_push(k, &stacks[i], values[i]);
+    GPtrArray *next = copy_tensors(k, values, n_carried);
     going = truth_of(k, results[0]);
     g_ptr_array_unref(carried);
     carried = next;

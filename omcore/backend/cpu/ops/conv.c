@@ -7,7 +7,7 @@
 
 static const OmType all_float[] = {OM_TYPE_FLOAT32, OM_TYPE_FLOAT32, OM_TYPE_FLOAT32};
 
-static gboolean read_conv(OmKernelContext *k, OmWindow *window, OmShape *shape, const OmTensor *x,
+static gboolean read_conv(OmKernelContext *k, OmWindowGrid *window, OmShape *shape, const OmTensor *x,
                           const OmTensor *filters, const OmTensor *bias, gboolean transposed)
 {
   const int64_t *dims = filters->shape.dims, groups = om_kernel_int(k, "group", 1);
@@ -25,7 +25,7 @@ static gboolean read_conv(OmKernelContext *k, OmWindow *window, OmShape *shape, 
   return !k->error;
 }
 
-gboolean om_conv_read(OmKernelContext *k, OmWindow *window, OmShape *shape, const OmTensor *x,
+gboolean om_conv_read(OmKernelContext *k, OmWindowGrid *window, OmShape *shape, const OmTensor *x,
                       const OmTensor *filters, const OmTensor *bias)
 {
   return read_conv(k, window, shape, x, filters, bias, FALSE);
@@ -50,7 +50,7 @@ static void multiply_groups(OmKernelContext *k, OmProduct product, int64_t group
   }
 }
 
-void om_conv_run(OmKernelContext *k, const OmWindow *window, const OmTensor *y, const OmTensor *x,
+void om_conv_run(OmKernelContext *k, const OmWindowGrid *window, const OmTensor *y, const OmTensor *x,
                  const OmTensor *filters, const OmTensor *bias)
 {
   OmAround in = om_shape_around(&x->shape, 1, 2), out = om_shape_around(&y->shape, 1, 2);
@@ -75,7 +75,7 @@ void om_conv_run(OmKernelContext *k, const OmWindow *window, const OmTensor *y, 
 
 static void op_conv(OmKernelContext *k)
 {
-  OmWindow window;
+  OmWindowGrid window;
   OmShape shape;
   OmTensor *y = om_conv_read(k, &window, &shape, IN(0), IN(1), IN(2)) ? om_kernel_output(k, 0, &shape) : NULL;
   if (y)
@@ -84,7 +84,7 @@ static void op_conv(OmKernelContext *k)
 
 static void op_conv_transpose(OmKernelContext *k)
 {
-  OmWindow window;
+  OmWindowGrid window;
   OmShape shape;
   const OmTensor *x = IN(0), *filters = IN(1);
   OmTensor *y =
@@ -97,7 +97,6 @@ static void op_conv_transpose(OmKernelContext *k)
   om_fill_bias(y, IN(2));
   for (int64_t i = 0; columns && in.length && i < in.outer * window.taps; i++) {
     int64_t image = i / window.taps, tap = i % window.taps;
-
     multiply_groups(k,
                     (OmProduct){rows, in.inner, in.length / groups, (float *)filters->data + tap, window.taps,
                                 rows * window.taps, (float *)x->data + image * in.length * in.inner, in.inner,
@@ -117,7 +116,7 @@ static void op_col2im(OmKernelContext *k)
   OmShape shape = {0, {x->shape.dims[0], 1}};
   int64_t block[OM_WINDOW_RANK];
   shape.rank = 2 + om_kernel_input_ints(k, 1, shape.dims + 2, OM_WINDOW_RANK);
-  OmWindow window;
+  OmWindowGrid window;
   if (!REQUIRE(om_kernel_input_ints(k, 2, block, OM_WINDOW_RANK) == shape.rank - 2,
                "the block and the image differ in rank") ||
       !om_shape_check(x->type, &shape, &k->error) || !om_window_read(k, &window, &shape, block, FALSE))

@@ -4,8 +4,7 @@
 
 #include <string.h>
 
-/* Labels are numbered: first the axes under "...", counted from the right, then the letters in ASCII order.
- */
+/* Labels are numbered: first the axes under "...", from the right, then the letters in ASCII order. */
 enum { LABELS = OM_MAX_RANK + 52, MAX_TERMS = 16 };
 typedef uint64_t Labels;
 
@@ -29,7 +28,7 @@ typedef struct {
 
 static gboolean term_add(OmKernelContext *k, Term *term, int label)
 {
-  if (REQUIRE(term->rank < OM_MAX_RANK, "a term is past the limit of %d axes", OM_MAX_RANK))
+  if (om_kernel_limit(k, term->rank < OM_MAX_RANK, "a term", OM_MAX_RANK, "axes"))
     term->labels[term->rank++] = label;
   return !k->error;
 }
@@ -78,7 +77,7 @@ static gboolean read_equation(OmKernelContext *k, Equation *self)
 {
   const char *text = om_kernel_string(k, "equation", "");
   *self = (Equation){0};
-  REQUIRE(k->node->n_inputs <= MAX_TERMS, "it is past the limit of %d inputs", MAX_TERMS);
+  om_kernel_limit(k, k->node->n_inputs <= MAX_TERMS, "it", MAX_TERMS, "inputs");
   for (guint i = 0; !k->error && IN(i); i++) {
     const OmShape *shape = &IN(i)->shape;
     Term *term = &self->terms[i];
@@ -118,15 +117,16 @@ static Operand operand_new(OmKernelContext *k, const Equation *equation, const L
   int64_t stride = sizeof(float);
   for (int group = 3; group--;) {
     for (int label = LABELS; label--;) {
-      if (groups[group] >> label & 1 &&
-          REQUIRE(stride <= OM_MAX_TENSOR_BYTES, "a partial result is too large")) {
+      if (groups[group] >> label & 1 && om_kernel_limit(k, stride <= OM_MAX_TENSOR_BYTES, "a partial result",
+                                                        OM_MAX_TENSOR_BYTES >> 30, "GiB")) {
         operand.strides[label] = stride;
         stride *= equation->lengths[label];
         shape.dims[group] *= equation->lengths[label];
       }
     }
   }
-  REQUIRE(__builtin_popcountll(operand.labels) <= OM_WALK_RANK, "a partial result has too many axes");
+  om_kernel_limit(k, __builtin_popcountll(operand.labels) <= OM_WALK_RANK, "a partial result", OM_WALK_RANK,
+                  "axes");
   *tensor = om_kernel_scratch(k, OM_TYPE_FLOAT32, &shape);
   operand.data = tensor->data;
   return operand;

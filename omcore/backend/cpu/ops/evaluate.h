@@ -2,6 +2,7 @@
  * plain row-major tensors at run time. */
 #pragma once
 
+#include "backend/cpu/ops/workspace.h"
 #include "graph/graph.h"
 
 #include <om/kernel.h>
@@ -17,11 +18,12 @@
  * Returns: (transfer full) (nullable) */
 OmGraph *om_graph_specialise(const OmGraph *graph, const OmShape *input_shapes, GError **error);
 
-/* A node of a specialised graph, ready to run again and again. It keeps its workspace between runs.
+/* A node of a specialised graph, ready to run again and again.
  * Thread-safety: one run at a time. */
 typedef struct OmCall OmCall;
 
-OmCall *om_call_new(const OmNode *node);
+/* @workspace: must outlive the call; NULL for one of its own. */
+OmCall *om_call_new(const OmNode *node, OmWorkspace *workspace);
 void om_call_free(OmCall *call);
 /* The values that a run reads: the node's inputs, then whatever its subgraphs use of the enclosing graph.
  * Returns: (transfer full): OmValue, NULL where an input is left out */

@@ -5,7 +5,8 @@
 void om_fold_budget_add_weight(OmFoldBudget *budget, const OmTensor *weight)
 {
   /* Enough for 8-bit weights to be widened and then reworked three times. */
-  budget->bytes += 16 * (int64_t)om_tensor_size(weight);
+  if (g_hash_table_add(budget->weights, (gpointer)weight))
+    budget->bytes += 16 * (int64_t)om_tensor_size(weight);
 }
 
 static gboolean charge(const OmNode *node, OmFoldBudget *budget, GError **error)
@@ -30,7 +31,7 @@ static gboolean run_once(OmNode *node, OmTensor *const *inputs, OmTensor **outpu
   }
   if (sized && !charge(node, budget, error))
     return FALSE;
-  OmCall *call = om_call_new(node);
+  OmCall *call = om_call_new(node, NULL);
   om_call_share_trips(call, &budget->trips);
   gboolean ok = om_call_run(call, inputs, outputs, error);
   om_call_free(call);

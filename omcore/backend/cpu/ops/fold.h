@@ -7,10 +7,12 @@
 #define OM_MAX_FOLDED_BYTES ((int64_t)512 << 20)
 
 typedef struct {
-  int64_t bytes; /* left */
-  int64_t trips; /* made, by all loops */
+  int64_t bytes;       /* left */
+  int64_t trips;       /* made, by all loops */
+  GHashTable *weights; /* OmTensor: those that have added to the bytes */
 } OmFoldBudget;
 
+/* A weight counts once, however many graphs read it. */
 void om_fold_budget_add_weight(OmFoldBudget *budget, const OmTensor *weight);
 
 /* If all that @node reads is known, turns its outputs into constants, which leaves the node unused. */

@@ -23,8 +23,7 @@ static const int64_t *read_indices(OmKernelContext *k, const int64_t *lengths, i
 
 static gboolean append_dims(OmKernelContext *k, OmShape *shape, const OmShape *from, int begin, int end)
 {
-  if (!REQUIRE(shape->rank + end - begin <= OM_MAX_RANK, "the result is past the limit of %d dimensions",
-               OM_MAX_RANK))
+  if (!om_kernel_limit(k, shape->rank + end - begin <= OM_MAX_RANK, "the result", OM_MAX_RANK, "dimensions"))
     return FALSE;
   for (int i = begin; i < end; i++)
     shape->dims[shape->rank++] = from->dims[i];

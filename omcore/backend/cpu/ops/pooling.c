@@ -5,12 +5,12 @@
 #include <math.h>
 #include <string.h>
 
-static OmTensor *pooled_output(OmKernelContext *k, OmWindow *window)
+static OmTensor *pooled_output(OmKernelContext *k, OmWindowGrid *window)
 {
   return om_window_read(k, window, &IN(0)->shape, NULL, FALSE) ? om_kernel_output(k, 0, &window->grid) : NULL;
 }
 
-static void pool(const OmWindow *window, OmBinaryOp op, const OmTensor *y, const void *image)
+static void pool(const OmWindowGrid *window, OmBinaryOp op, const OmTensor *y, const void *image)
 {
   om_fill(y->data, om_shape_count(&y->shape), &(float){op == OM_BINARY_MAX ? -INFINITY : 0}, sizeof(float));
   for (int64_t tap = 0; tap < window->taps; tap++) {
@@ -46,7 +46,7 @@ static int64_t to_column_major(int64_t index, const OmShape *shape)
 
 static void op_max_pool(OmKernelContext *k)
 {
-  OmWindow window;
+  OmWindowGrid window;
   OmTensor *y = pooled_output(k, &window), *indices = k->error ? NULL : om_kernel_output(k, 1, &window.grid);
   if (y)
     pool(&window, OM_BINARY_MAX, y, IN(0)->data);
@@ -66,13 +66,13 @@ static void op_max_pool(OmKernelContext *k)
 
 static void op_average_pool(OmKernelContext *k)
 {
-  OmWindow window;
+  OmWindowGrid window;
   gboolean with_pads = om_kernel_int(k, "count_include_pad", 0) != 0;
   OmTensor *y = pooled_output(k, &window);
   if (!y)
     return;
   /* The divisors are the same pooling of a plane of ones, which takes in the padding if that counts. */
-  OmWindow counting = window;
+  OmWindowGrid counting = window;
   counting.image.dims[0] = counting.image.dims[1] = counting.grid.dims[0] = counting.grid.dims[1] = 1;
   for (int i = 0; with_pads && i < 2 * window.rank; i++) {
     counting.image.dims[2 + i % window.rank] += window.pads[i];
@@ -91,7 +91,7 @@ static void op_average_pool(OmKernelContext *k)
 
 static void op_lp_pool(OmKernelContext *k)
 {
-  OmWindow window;
+  OmWindowGrid window;
   int64_t p = om_kernel_int(k, "p", 2);
   REQUIRE(p > 0, "p must be positive");
   OmTensor *y = pooled_output(k, &window), powers = om_kernel_scratch(k, OM_TYPE_FLOAT32, &IN(0)->shape);
@@ -106,7 +106,7 @@ static void op_lp_pool(OmKernelContext *k)
 static void op_max_unpool(OmKernelContext *k)
 {
   const OmTensor *x = IN(0);
-  OmWindow window;
+  OmWindowGrid window;
   om_kernel_require_fit(k, om_shape_equal(&x->shape, &IN(1)->shape), &x->shape, &IN(1)->shape);
   if (!om_window_read(k, &window, &x->shape, NULL, TRUE) || !om_kernel_knows(k, 2, 3))
     return;

@@ -11,9 +11,9 @@ OmShape om_matmul_shape(OmKernelContext *k, const OmShape *a, const OmShape *b);
 void om_matmul_run(OmKernelContext *k, const OmTensor *y, const OmTensor *a, const OmTensor *b);
 
 /* Checks a convolution, and gives the shape of its result. @bias (nullable) */
-gboolean om_conv_read(OmKernelContext *k, OmWindow *window, OmShape *shape, const OmTensor *x,
+gboolean om_conv_read(OmKernelContext *k, OmWindowGrid *window, OmShape *shape, const OmTensor *x,
                       const OmTensor *filters, const OmTensor *bias);
-void om_conv_run(OmKernelContext *k, const OmWindow *window, const OmTensor *y, const OmTensor *x,
+void om_conv_run(OmKernelContext *k, const OmWindowGrid *window, const OmTensor *y, const OmTensor *x,
                  const OmTensor *filters, const OmTensor *bias);
 /* Sets each channel of @y to its bias, or to 0. */
 void om_fill_bias(const OmTensor *y, const OmTensor *bias);

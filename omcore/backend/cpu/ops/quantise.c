@@ -223,7 +223,7 @@ static OmType requantised_type(OmKernelContext *k, guint index)
 
 static void op_conv_integer(OmKernelContext *k)
 {
-  OmWindow window;
+  OmWindowGrid window;
   OmShape shape;
   OmTensor x = centre(k, 0, 2, 1), filters = centre(k, 1, 3, 0);
   OmTensor *y = om_conv_read(k, &window, &shape, &x, &filters, NULL) ? om_kernel_output(k, 0, &shape) : NULL;
@@ -233,7 +233,7 @@ static void op_conv_integer(OmKernelContext *k)
 
 static void op_qlinear_conv(OmKernelContext *k)
 {
-  OmWindow window;
+  OmWindowGrid window;
   OmShape shape;
   OmTensor x = centre(k, 0, 2, 1), filters = centre(k, 3, 5, 0);
   if (!om_conv_read(k, &window, &shape, &x, &filters, IN(8)))

@@ -66,7 +66,6 @@ static void unary(OmUnaryOp op, float *y, const float *from, int64_t count, floa
     UNARY(NONE, x);
     UNARY(ABS, row_abs(x));
     UNARY(NEG, -x);
-    UNARY(SQUARE, (x * x));
     UNARY(SQRT, row_sqrt(x));
     UNARY(RECIPROCAL, 1.0f / x);
     UNARY(FLOOR, row_floor(x));

@@ -6,10 +6,9 @@
 #include <om/tensor.h>
 
 typedef enum {
-  OM_UNARY_NONE,
+  OM_UNARY_NONE, /* stands for a function that has no vector form */
   OM_UNARY_ABS,
   OM_UNARY_NEG,
-  OM_UNARY_SQUARE,
   OM_UNARY_SQRT,
   OM_UNARY_RECIPROCAL,
   OM_UNARY_FLOOR,
@@ -58,8 +57,7 @@ typedef enum {
   OM_BINARY_SHIFT_RIGHT,
 } OmBinaryOp;
 
-/* c = a b, or c += a b, on float32 or on int32. Strides are in elements; the rows of b and c are contiguous.
- */
+/* c = a b, or c += a b, on float32 or on int32. Strides count elements; rows of b and c are contiguous. */
 typedef struct {
   int64_t rows, columns, depth;
   const void *a;

@@ -24,6 +24,13 @@ typedef struct {
   float weights[TABLE];
 } Table;
 
+static gboolean require_image(OmKernelContext *k)
+{
+  return om_kernel_require_rank(k, 0, 3, OM_MAX_RANK) &&
+         om_kernel_limit(k, IN(0)->shape.rank - 2 <= MAX_SAMPLED_RANK, "the image", MAX_SAMPLED_RANK,
+                         "spatial dimensions");
+}
+
 static int taps_an_axis(const Sampler *self)
 {
   return self->mode == NEAREST ? 1 : self->mode == LINEAR ? 2 : 4;
@@ -96,8 +103,7 @@ static void table_set(Table *table, int point, const Sampler *sampler, const flo
   }
 }
 
-/* The same for two axes, linear weights and zeros outside, which deformable attention uses by the thousand.
- */
+/* The same for two axes, linear weights and zeros outside, as deformable attention has them. */
 static inline void table_set_bilinear(Table *table, int point, const int64_t *dims, const float *position)
 {
   float y = hold(position[0], -2, (float)dims[0] + 1), x = hold(position[1], -2, (float)dims[1] + 1);
@@ -155,7 +161,7 @@ static void op_grid_sample(OmKernelContext *k)
   Sampler sampler = {om_kernel_choice(k, "mode", "linear nearest cubic"),
                      om_kernel_choice(k, "padding_mode", "zeros border reflection"),
                      om_kernel_int(k, "align_corners", 0) != 0, from->rank - 2, from->dims + 2};
-  if (!om_kernel_require_rank(k, 0, 3, 2 + MAX_SAMPLED_RANK) ||
+  if (!require_image(k) ||
       !om_kernel_require_fit(k,
                              grid->rank == from->rank && grid->dims[0] == from->dims[0] &&
                                  grid->dims[grid->rank - 1] == sampler.rank,
@@ -201,7 +207,7 @@ static void op_affine_grid(OmKernelContext *k)
 }
 
 /* The offsets and the mask of a deformable convolution, for one image, group of channels and tap. */
-static void deform_tap(const OmWindow *window, int64_t tap, const float *offsets, const float *mask,
+static void deform_tap(const OmWindowGrid *window, int64_t tap, const float *offsets, const float *mask,
                        const OmTensor *x, float *columns, int64_t channel_stride)
 {
   Sampler sampler = {LINEAR, ZEROS, FALSE, window->rank, window->image.dims + 2};
@@ -228,10 +234,9 @@ static void op_deform_conv(OmKernelContext *k)
 {
   const OmTensor *x = IN(0), *filters = IN(1), *offsets = IN(2), *mask = IN(4);
   int64_t groups = om_kernel_int(k, "offset_group", 1);
-  OmWindow window;
+  OmWindowGrid window;
   OmShape shape;
-  if (!om_kernel_require_rank(k, 0, 3, 2 + MAX_SAMPLED_RANK) ||
-      !om_conv_read(k, &window, &shape, x, filters, IN(3)) ||
+  if (!require_image(k) || !om_conv_read(k, &window, &shape, x, filters, IN(3)) ||
       !REQUIRE(groups > 0 && groups <= x->shape.dims[1] && x->shape.dims[1] % groups == 0,
                "offset_group does not divide the channels"))
     return;
@@ -254,7 +259,7 @@ static void op_deform_conv(OmKernelContext *k)
                &(OmTensor){x->type, {2, {each, in.inner}}, (float *)x->data + channel * in.inner},
                (float *)columns.data + (channel * window.taps + tap) * points, window.taps * points);
   }
-  OmWindow single = {1, 1, {1}, {1}, {1}, .image = columns.shape, .grid = columns.shape};
+  OmWindowGrid single = {1, 1, {1}, {1}, {1}, .image = columns.shape, .grid = columns.shape};
   if (columns.data)
     om_conv_run(k, &single, y, &columns, filters, IN(3));
 }
@@ -311,13 +316,13 @@ static void align_bin(const OmShape *shape, const float *image, const float *cor
 
 static void op_roi_align(OmKernelContext *k)
 {
-  const int64_t most_samples = 4096; /* along one side of a bin */
+  const int most_samples = 4096; /* along one side of a bin */
   int64_t bins[] = {om_kernel_int(k, "output_height", 1), om_kernel_int(k, "output_width", 1)};
   int64_t ratio = om_kernel_int(k, "sampling_ratio", 0);
   float scale = om_kernel_float(k, "spatial_scale", 1);
   gboolean largest = om_kernel_choice(k, "mode", "avg max");
   gboolean shifted = !om_kernel_choice(k, "coordinate_transformation_mode", "half_pixel output_half_pixel");
-  REQUIRE(ratio <= most_samples, "sampling_ratio is out of range");
+  om_kernel_limit(k, ratio <= most_samples, "sampling_ratio", most_samples, "samples");
   om_kernel_require_fit(k, om_tensor_count(IN(2)) * 4 == om_tensor_count(IN(1)), &IN(1)->shape,
                         &IN(2)->shape);
   OmTensor *y = regions_output(k, 4, bins[0], bins[1]);

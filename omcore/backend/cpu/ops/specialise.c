@@ -1,6 +1,5 @@
 /* om_graph_specialise(): one pass that copies each node, settles its types and shapes, and folds it. */
 #include "backend/cpu/ops/call.h"
-#include "backend/cpu/ops/evaluate.h"
 #include "backend/cpu/ops/fold.h"
 #include "backend/cpu/ops/registry.h"
 #include "backend/cpu/ops/window.h"
@@ -288,9 +287,9 @@ OmGraph *om_graph_specialise(const OmGraph *graph, const OmShape *input_shapes, 
 {
   if (!om_graph_check_operators(graph, error))
     return NULL;
-  g_autoptr(GHashTable) copies = g_hash_table_new(NULL, NULL);
+  g_autoptr(GHashTable) copies = g_hash_table_new(NULL, NULL), weights = g_hash_table_new(NULL, NULL);
   g_autoptr(OmGraph) to = om_graph_new(graph->name);
-  Pass pass = {to, copies, NULL, &(OmFoldBudget){OM_MAX_FOLDED_BYTES}, error};
+  Pass pass = {to, copies, NULL, &(OmFoldBudget){OM_MAX_FOLDED_BYTES, .weights = weights}, error};
   if (!copy_inputs(&pass, graph, input_shapes) || !copy_nodes(&pass, graph) || !copy_outputs(&pass, graph))
     return NULL;
   om_graph_prune(to);

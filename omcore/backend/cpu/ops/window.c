@@ -9,23 +9,25 @@ static void read_list(OmKernelContext *k, const char *name, int64_t *values, int
 {
   int given = om_kernel_ints(k, name, values, count);
   REQUIRE(!given || given == count, "%s needs %d values", name, count);
-  for (int i = 0; i < count; i++)
-    REQUIRE(values[i] >= least && values[i] <= LARGEST, "%s is missing or out of range", name);
+  for (int i = 0; i < count; i++) {
+    REQUIRE(values[i] >= least, "%s is missing or out of range", name);
+    om_kernel_limit(k, values[i] <= LARGEST, name, LARGEST, "elements");
+  }
 }
 
-static int64_t extent(const OmWindow *window, int axis)
+static int64_t extent(const OmWindowGrid *window, int axis)
 {
   return (window->kernel[axis] - 1) * window->dilations[axis] + 1;
 }
 
-static void share_padding(OmWindow *window, int axis, int64_t total, gboolean more_at_end)
+static void share_padding(OmWindowGrid *window, int axis, int64_t total, gboolean more_at_end)
 {
   total = MAX(total, 0);
   window->pads[axis] = more_at_end ? total / 2 : total - total / 2;
   window->pads[window->rank + axis] = total - window->pads[axis];
 }
 
-static void find_grid(OmKernelContext *k, OmWindow *window, int auto_pad)
+static void find_grid(OmKernelContext *k, OmWindowGrid *window, int auto_pad)
 {
   gboolean round_up = om_kernel_int(k, "ceil_mode", 0) != 0;
   for (int i = 0; i < window->rank; i++) {
@@ -42,7 +44,7 @@ static void find_grid(OmKernelContext *k, OmWindow *window, int auto_pad)
   }
 }
 
-static void find_image(OmKernelContext *k, OmWindow *window, int auto_pad)
+static void find_image(OmKernelContext *k, OmWindowGrid *window, int auto_pad)
 {
   int64_t extra[OM_WINDOW_RANK] = {0}, sizes[OM_MAX_RANK];
   read_list(k, "output_padding", extra, window->rank, 0);
@@ -62,12 +64,12 @@ static void find_image(OmKernelContext *k, OmWindow *window, int auto_pad)
   }
 }
 
-gboolean om_window_read(OmKernelContext *k, OmWindow *window, const OmShape *input, const int64_t *kernel,
+gboolean om_window_read(OmKernelContext *k, OmWindowGrid *window, const OmShape *input, const int64_t *kernel,
                         gboolean transposed)
 {
   if (!REQUIRE(input->rank >= 3, "the input needs a batch, channels and at least one more dimension"))
     return FALSE;
-  *window = (OmWindow){.rank = input->rank - 2, .taps = 1, .image = *input, .grid = *input};
+  *window = (OmWindowGrid){.rank = input->rank - 2, .taps = 1, .image = *input, .grid = *input};
   for (int i = 0; i < window->rank; i++) {
     window->kernel[i] = kernel ? kernel[i] : 0;
     window->strides[i] = window->dilations[i] = 1;
@@ -83,15 +85,15 @@ gboolean om_window_read(OmKernelContext *k, OmWindow *window, const OmShape *inp
   for (int i = 0; !k->error && i < window->rank; i++) {
     window->taps *= window->kernel[i];
     REQUIRE(!kernel || kernel[i] == window->kernel[i], "kernel_shape differs from the shape of the filters");
-    REQUIRE(window->taps <= LARGEST && extent(window, i) <= LARGEST,
-            "the window is past the limit of %d elements", (int)LARGEST);
+    om_kernel_limit(k, window->taps <= LARGEST && extent(window, i) <= LARGEST, "the window", LARGEST,
+                    "elements");
   }
   if (!k->error)
     (transposed ? find_image : find_grid)(k, window, auto_pad);
   return !k->error;
 }
 
-OmWalk om_window_walk(const OmWindow *window, int64_t tap, int64_t planes, const void *grid,
+OmWalk om_window_walk(const OmWindowGrid *window, int64_t tap, int64_t planes, const void *grid,
                       const void *image, gboolean to_image)
 {
   OmWalk walk = {window->rank + 1};
@@ -126,7 +128,7 @@ void om_window_spell_out(OmNode *node)
     return;
   const OmValue *filters = om_node_input(node, g_str_equal(node->op, "QLinearConv") ? 3 : 1);
   gboolean transposed = g_str_equal(node->op, "ConvTranspose");
-  OmWindow w;
+  OmWindowGrid w;
   /* The node has passed its checks, so this cannot fail. */
   om_window_read(&(OmKernelContext){.node = node}, &w, &node->inputs[0]->shape,
                  filters ? filters->shape.dims + 2 : NULL, transposed);

@@ -17,15 +17,15 @@ typedef struct {
   /* Both start with the input's batch and channels. The image is the input, unless the operator is
    * transposed. */
   OmShape image, grid;
-} OmWindow;
+} OmWindowGrid;
 
 /* Reads the node's attributes. @kernel (nullable) gives the window's size if kernel_shape does not. */
-gboolean om_window_read(OmKernelContext *k, OmWindow *window, const OmShape *input, const int64_t *kernel,
+gboolean om_window_read(OmKernelContext *k, OmWindowGrid *window, const OmShape *input, const int64_t *kernel,
                         gboolean transposed);
 
 /* A walk over @planes planes of 4-byte elements. Operands 0 and 1 are the grid and operand 2 the image; with
  * @to_image it is the other way round. */
-OmWalk om_window_walk(const OmWindow *window, int64_t tap, int64_t planes, const void *grid,
+OmWalk om_window_walk(const OmWindowGrid *window, int64_t tap, int64_t planes, const void *grid,
                       const void *image, gboolean to_image);
 
 /* If @node has a window and known shapes, replaces auto_pad and defaults with plain attributes. */

@@ -6,6 +6,8 @@
 /* Cameras come in few shapes. Crops come in all, and must not push those out. */
 enum { MAX_ENTRIES = 8, MAX_SIGHTINGS = 16 };
 
+#define MAX_RECORD_BYTES ((size_t)128 << 20)
+
 typedef struct {
   OmRange content;
   uint8_t colour[4];
@@ -88,19 +90,30 @@ static void entry_free(Entry *entry)
   g_free(entry);
 }
 
+/* Returns: the size of the record */
+static size_t place_rows(const OmPlan *plan, Entry *entry)
+{
+  size_t size = 0;
+  for (guint i = 0; i < plan->layers->len; i++) {
+    const OmRange needed = entry->backdrop.needed[i], varying = entry->backdrop.varying[i];
+    entry->offsets[i] = size;
+    size += (needed.end - needed.first - (varying.end - varying.first)) * row_size(plan->layers->pdata[i]);
+  }
+  return size;
+}
+
 static Entry *entry_new(const OmPlan *plan, const Geometry *geometry)
 {
   const guint count = plan->layers->len;
   Entry *entry = g_new(Entry, 1);
   *entry = (Entry){{g_new(OmRange, count), g_new(OmRange, count)}, *geometry, g_new(size_t, count)};
   find_rows(plan, geometry->content, &entry->backdrop);
-  size_t size = 0;
-  for (guint i = 0; i < count; i++) {
-    const OmRange needed = entry->backdrop.needed[i], varying = entry->backdrop.varying[i];
-    entry->offsets[i] = size;
-    size += (needed.end - needed.first - (varying.end - varying.first)) * row_size(plan->layers->pdata[i]);
-  }
-  entry->rows = g_malloc(size);
+  const size_t size = place_rows(plan, entry);
+  entry->rows = size <= MAX_RECORD_BYTES ? g_try_malloc(size) : NULL;
+  /* With no room for a record, every row is computed. */
+  for (guint i = 0; size && !entry->rows && i < count; i++)
+    entry->backdrop.needed[i] = entry->backdrop.varying[i] =
+        (OmRange){0, ((const OmLayer *)plan->layers->pdata[i])->output->height};
   return entry;
 }
 

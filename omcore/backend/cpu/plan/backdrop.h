@@ -1,6 +1,7 @@
 /* A backdrop is what a plan computes from the bars above and below a letterboxed picture. Those rows are the
  * same in every frame of that geometry, to the bit, so they are recorded once and afterwards left out, or
- * copied where a neighbour needs them. Thread-safety: safe. */
+ * copied where a neighbour needs them.
+ * Thread-safety: safe. */
 #pragma once
 
 #include "backend/cpu/plan/plan.h"
@@ -14,8 +15,8 @@ OmBackdrops *om_backdrops_new(void);
 void om_backdrops_free(OmBackdrops *backdrops);
 
 /* For the planar bytes in @picture, which has one colour outside the @content rows. If *@record is set, the
- * caller computes all rows on one thread and passes them to om_backdrop_transfer(). Returns: (transfer full)
- * (nullable): NULL when there is nothing to gain, or not yet */
+ * caller computes all rows on one thread and passes them to om_backdrop_transfer().
+ * Returns: (transfer full) (nullable): NULL when there is nothing to gain, or not yet */
 OmBackdrop *om_backdrop_acquire(const OmPlan *plan, const uint8_t *picture, OmRange content,
                                 gboolean *record);
 /* @recorded: whether the caller recorded it, to the end. */

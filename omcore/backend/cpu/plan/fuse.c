@@ -79,8 +79,7 @@ static gboolean fold_step(OmLayer *layer, const OmLayerStep *step)
   return TRUE;
 }
 
-/* A rectifier and then a quantiser are clamp, divide, clamp: the division can go first, and the clamps merge.
- */
+/* A rectifier and then a quantiser are clamp, divide, clamp: with the division first, the clamps merge. */
 static gboolean fold_past_clamp(OmLayer *layer)
 {
   if (layer->steps->len < 3)

@@ -8,6 +8,9 @@
 /* Weights past this do not stay in a shared cache from one frame to the next. */
 #define STACK_FROM_BYTES ((size_t)16 << 20)
 
+/* Packed weights have the same limit as a frame. */
+#define MAX_BYTES OM_MAX_FRAME_BYTES
+
 OmBuffer *om_plan_add_buffer(OmPlan *plan, OmBufferKind kind, size_t size)
 {
   OmBuffer *buffer = g_new(OmBuffer, 1);
@@ -72,7 +75,7 @@ static void release_constants(OmPlan *plan)
 /* Stops past the limit, since any number of layers can share one filter of the file. */
 static void prepare_layers(OmPlan *plan)
 {
-  for (guint i = 0; i < plan->layers->len && plan->weights_size <= OM_MAX_PLAN_BYTES; i++) {
+  for (guint i = 0; i < plan->layers->len && plan->weights_size <= MAX_BYTES; i++) {
     OmLayer *layer = plan->layers->pdata[i];
     if (layer->class->prepare)
       layer->class->prepare(layer);
@@ -86,19 +89,25 @@ static void prepare_layers(OmPlan *plan)
   }
 }
 
-static gboolean check_size(const OmPlan *plan, GError **error)
+static size_t measure_frame(const OmPlan *plan)
 {
-  size_t frame_size = plan->arena_size;
+  size_t size = 0;
   for (guint i = 0; i < plan->stages->len; i++) {
     const OmStage *stage = &g_array_index(plan->stages, OmStage, i);
-    frame_size = MAX(frame_size, plan->arena_size + stage->rings_size + stage->scratch_size);
+    size = MAX(size, stage->rings_size + stage->scratch_size);
   }
-  return MAX(plan->weights_size, frame_size) <= OM_MAX_PLAN_BYTES ||
+  for (guint i = 0; i < plan->outputs->len; i++)
+    size += ((const OmBuffer *)plan->outputs->pdata[i])->size;
+  return size + plan->arena_size;
+}
+
+static gboolean check_size(const OmPlan *plan, GError **error)
+{
+  return MAX(plan->weights_size, plan->frame_size) <= MAX_BYTES ||
          om_fail(error, OM_ERROR_LIMIT,
                  "the model needs at least %zu MiB of weights and %zu MiB for each frame, past the limit of "
-                 "%zu MiB "
-                 "for either; use a smaller input size",
-                 plan->weights_size >> 20, frame_size >> 20, OM_MAX_PLAN_BYTES >> 20);
+                 "%zu MiB for either; use a smaller input size",
+                 plan->weights_size >> 20, plan->frame_size >> 20, MAX_BYTES >> 20);
 }
 
 /* The weights lie in running order, so a layer that fetches past its own gets the next one's. */
@@ -154,6 +163,7 @@ OmPlan *om_plan_new(OmGraph *graph, const OmPlanOptions *options, GError **error
   prepare_layers(plan);
   om_plan_form_stages(plan);
   om_plan_lay_out_arena(plan);
+  plan->frame_size = measure_frame(plan);
   plan->stack = plan->weights_size > STACK_FROM_BYTES ? OM_MAX_STACK : 1;
   return check_size(plan, error) && pack_layers(plan, error) ? g_steal_pointer(&plan) : NULL;
 }

@@ -8,9 +8,6 @@
 #include <om/device.h>
 #include <om/image.h>
 
-/* For one frame's intermediate results, and for the packed weights. */
-#define OM_MAX_PLAN_BYTES ((size_t)4 << 30)
-
 #define OM_MAX_STAGE_LAYERS 16
 
 /* Some rows of one of a stage's layers. */
@@ -43,6 +40,7 @@ typedef struct {
   guint stack; /* how many frames are best run together */
   double cycles;
   size_t arena_size;
+  size_t frame_size; /* the arena, the outputs and the most that a stage takes of its thread */
   float *weights, *zeros;
   size_t weights_size;
 } OmPlan;

@@ -11,6 +11,11 @@
 #define SPILL_BYTES_A_CYCLE 12.0
 #define CYCLES_A_BAND 150.0
 
+/* Bands grow with the height of a map, which costs a model's file nothing. A plan that has this many runs
+ * the rest of its layers one by one. */
+#define MAX_BANDS (1 << 20)
+#define MAX_TICKS (MAX_BANDS / 4 / OM_MAX_STAGE_LAYERS)
+
 static gboolean written_among(const OmBuffer *buffer, OmLayer *const *layers, guint n_layers)
 {
   return buffer && buffer->writer && buffer->writer->index - layers[0]->index < n_layers;
@@ -79,7 +84,7 @@ static double spill_cycles(const OmLayer *layer)
 static int count_ticks(OmLayer *const *layers, guint n_layers)
 {
   size_t inner_bytes = 0;
-  int most = G_MAXINT;
+  int most = MAX_TICKS;
   for (guint i = 0; i < n_layers; i++) {
     const OmMap *output = layers[i]->output;
     if (is_inner(layers[i], layers, n_layers))
@@ -219,6 +224,9 @@ void om_plan_form_stages(OmPlan *plan)
       }
     }
   }
-  for (guint first = 0; first < count; first += lengths[first])
-    add_stage(plan, layers + first, lengths[first]);
+  for (guint first = 0, length = 0, bands = 0; first < count; first += length) {
+    length = bands < MAX_BANDS ? lengths[first] : 1;
+    add_stage(plan, layers + first, length);
+    bands += g_array_index(plan->stages, OmStage, plan->stages->len - 1).bands->len;
+  }
 }
