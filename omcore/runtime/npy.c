@@ -141,7 +141,8 @@ OmTensor *om_npy_parse(const void *data, size_t size, GError **error)
 
 OmTensor *om_npy_load(const char *path, GError **error)
 {
-  g_autoptr(GMappedFile) file = g_mapped_file_new(path, FALSE, error);
+  g_autoptr(GMappedFile) file =
+      om_file_check_path(path, error) ? g_mapped_file_new(path, FALSE, error) : NULL;
   return file ? om_npy_parse(g_mapped_file_get_contents(file), g_mapped_file_get_length(file), error) : NULL;
 }
 

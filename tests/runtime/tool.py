@@ -69,6 +69,7 @@ def test_bad_input_writes_nothing(folder):
     run(folder, model, np.zeros(2, "i4,f4"), status=1, says="a record")
     run(folder, model, np.zeros([1] * 9), status=1, says="more than 8 dimensions")
     run(folder, folder / "absent.om", None, status=1, says="absent.om")
+    omtool("run", model, "-i", folder, "-o", folder / "out", status=1, says="not a regular file")
     omtool("run", model, "-o", folder / "out", status=2, says="x (float32 [1,2])")
     omtool("run", model, "-o", folder / "out", "--precision", "f8", status=2, says="f32 or bf16")
     omtool("run", model, status=2, says="-o DIR")
