@@ -1,10 +1,13 @@
 #include "vision/track-match.h"
 
 #include <math.h>
+#include <stdlib.h>
 
 enum {
-  MAX_RATED = 128, /* boxes that one seeker looks at, unless a single cell holds more */
-  MAX_OFFERS = 6,  /* pairs that it then puts forward */
+  MAX_RATED = 128,        /* boxes that one seeker looks at */
+  MAX_OFFERS = 6,         /* pairs that it then puts forward */
+  CROWD = MAX_RATED / 2,  /* a cell with more is sorted by x, and no more of it are rated */
+  MAX_PASSED = 8 * CROWD, /* nor are more than these passed over, on each side of the seeker */
 };
 
 typedef struct {
@@ -85,6 +88,14 @@ static void lay_out_grid(OmMatcher *matcher, const OmBox *boxes, guint n_boxes)
   matcher->scale_y = matcher->side / MAX(bottom - top, 1e-6f);
 }
 
+static int compare_centres(const void *first, const void *second)
+{
+  const Centre *a = first, *b = second;
+  if (a->x != b->x)
+    return a->x < b->x ? -1 : 1;
+  return (a->box > b->box) - (a->box < b->box);
+}
+
 void om_matcher_begin(OmMatcher *matcher, const OmBox *boxes, guint n_boxes, guint n_seekers)
 {
   lay_out_grid(matcher, boxes, n_boxes);
@@ -106,6 +117,10 @@ void om_matcher_begin(OmMatcher *matcher, const OmBox *boxes, guint n_boxes, gui
         (Centre){om_box_centre_x(&boxes[i]), om_box_centre_y(&boxes[i]), i};
     g_array_index(matcher->seekers, guint, i) = OM_UNMATCHED;
   }
+  for (guint cell = 0; cell < n_cells; cell++)
+    if (starts[cell + 1] - starts[cell] > CROWD)
+      qsort(&g_array_index(matcher->centres, Centre, starts[cell]), starts[cell + 1] - starts[cell],
+            sizeof(Centre), compare_centres);
 }
 
 static guint cell_start(const OmMatcher *matcher, int row, int column)
@@ -128,30 +143,75 @@ static Range choose_cells(const OmMatcher *matcher, OmBox window)
   }
 }
 
+/* One seeker's search. */
+typedef struct {
+  guint seeker;
+  OmBox window;
+  OmAffinity affinity;
+  gpointer data;
+  guint n_best;
+  Offer *best; /* with room for one more than MAX_OFFERS */
+} Search;
+
+/* Returns: whether @centre is in the window. */
+static inline gboolean rate(Search *search, const Centre *centre)
+{
+  const OmBox *window = &search->window;
+  if (centre->x < window->x || centre->x > window->x + window->width || centre->y < window->y ||
+      centre->y > window->y + window->height)
+    return FALSE;
+  Offer offer = {search->affinity(search->seeker, centre->box, search->data), search->seeker, centre->box};
+  if (!(offer.affinity > 0))
+    return TRUE;
+  guint place = search->n_best;
+  for (; place > 0 && search->best[place - 1].affinity < offer.affinity; place--)
+    search->best[place] = search->best[place - 1];
+  search->best[place] = offer;
+  search->n_best = MIN(search->n_best + 1, MAX_OFFERS);
+  return TRUE;
+}
+
+/* Works outwards from the middle of the window. */
+static void rate_crowd(Search *search, const Centre *centres, int count)
+{
+  float x = om_box_centre_x(&search->window), reach = search->window.width / 2;
+  int middle = 0;
+  for (int end = count; middle < end;) {
+    int half = (middle + end) / 2;
+    if (centres[half].x < x)
+      middle = half + 1;
+    else
+      end = half;
+  }
+  for (int step = -1; step <= 1; step += 2) {
+    int rated = 0, first = middle - (step < 0), end = CLAMP(first + step * MAX_PASSED, -1, count);
+    for (int i = first; i != end && rated < CROWD / 2 && fabsf(centres[i].x - x) <= reach; i += step)
+      rated += rate(search, &centres[i]);
+  }
+}
+
 void om_matcher_seek(OmMatcher *matcher, guint seeker, const OmBox *window, OmAffinity affinity,
                      gpointer data)
 {
   Offer best[MAX_OFFERS + 1];
-  guint n_best = 0;
+  Search search = {seeker, *window, affinity, data, .best = best};
+  const Centre *centres = (const Centre *)matcher->centres->data;
   Range range = choose_cells(matcher, *window);
   for (int row = range.top; row <= range.bottom; row++) {
-    guint end = cell_start(matcher, row, range.right + 1);
-    for (guint i = cell_start(matcher, row, range.left); i < end; i++) {
-      const Centre *centre = &g_array_index(matcher->centres, Centre, i);
-      if (centre->x < window->x || centre->x > window->x + window->width || centre->y < window->y ||
-          centre->y > window->y + window->height)
-        continue;
-      Offer offer = {affinity(seeker, centre->box, data), seeker, centre->box};
-      if (!(offer.affinity > 0))
-        continue;
-      guint place = n_best;
-      for (; place > 0 && best[place - 1].affinity < offer.affinity; place--)
-        best[place] = best[place - 1];
-      best[place] = offer;
-      n_best = MIN(n_best + 1, MAX_OFFERS);
+    guint start = cell_start(matcher, row, range.left), end = cell_start(matcher, row, range.right + 1);
+    for (int column = range.left; end - start > CROWD; column++) {
+      guint next = cell_start(matcher, row, column + 1);
+      if (next - start > CROWD)
+        rate_crowd(&search, centres + start, (int)(next - start));
+      else
+        for (guint i = start; i < next; i++)
+          rate(&search, &centres[i]);
+      start = next;
     }
+    for (guint i = start; i < end; i++)
+      rate(&search, &centres[i]);
   }
-  g_array_append_vals(matcher->offers, best, n_best);
+  g_array_append_vals(matcher->offers, best, search.n_best);
 }
 
 /* Ties go to the earlier seeker and box, so that the result does not depend on the C library's sort. */
