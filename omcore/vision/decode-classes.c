@@ -6,8 +6,12 @@
 gboolean om_class_table_init(OmClassTable *table, const OmSettings *settings, const OmDecodeOptions *options,
                              GError **error)
 {
-  if (options->classes && options->classes[strspn(options->classes, " ,")])
-    table->wanted = g_strsplit(options->classes, ",", -1);
+  if (options->classes && options->classes[strspn(options->classes, " ,")]) {
+    g_autofree char *valid = g_utf8_make_valid(options->classes, -1);
+    table->wanted = g_strsplit(valid, ",", -1);
+    for (char **name = table->wanted; *name; name++)
+      g_strstrip(*name);
+  }
   if (options->labels && *options->labels) {
     table->origin = g_strdup(options->labels);
     table->stated = om_labels_read(options->labels, error);
@@ -49,21 +53,38 @@ static gboolean fit_stated_labels(OmClassTable *table, GError **error)
   return TRUE;
 }
 
-static gboolean keep_class(OmClassTable *table, const char *name, GError **error)
+/* Returns: (transfer full): the names that are wanted, in folded case, each with whether it is a label. */
+static GHashTable *keep_by_label(OmClassTable *table)
 {
-  g_autofree char *folded = g_utf8_casefold(name, -1);
-  gboolean found = FALSE;
+  GHashTable *names = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL);
+  for (char **name = table->wanted; *name; name++)
+    g_hash_table_insert(names, g_utf8_casefold(*name, -1), GINT_TO_POINTER(FALSE));
   for (guint i = 0; table->labels && i < table->labels->len; i++) {
     g_autofree char *label = table->labels->pdata[i] ? g_utf8_casefold(table->labels->pdata[i], -1) : NULL;
-    if (g_strcmp0(label, folded) == 0)
-      found = table->kept->data[i] = TRUE;
+    table->kept->data[i] = label && g_hash_table_contains(names, label);
+    if (table->kept->data[i])
+      g_hash_table_insert(names, g_steal_pointer(&label), GINT_TO_POINTER(TRUE));
   }
-  guint64 number;
-  if (!found && g_ascii_string_to_unsigned(name, 10, 0, table->kept->len - 1, &number, NULL))
-    found = table->kept->data[number] = TRUE;
-  return found || om_fail(error, OM_ERROR_SETTINGS,
-                          "classes names '%s', which is neither a label nor a class number of this model%s",
-                          name, table->labels ? "" : "; it has no labels, so set labels or use numbers");
+  return names;
+}
+
+static gboolean keep_wanted(OmClassTable *table, GError **error)
+{
+  guint count = table->n_classes > 0 ? table->n_classes : OM_MAX_LABELS;
+  table->kept = g_byte_array_new_take(g_malloc0(count), count);
+  g_autoptr(GHashTable) is_label = keep_by_label(table);
+  for (char **name = table->wanted; *name; name++) {
+    g_autofree char *folded = g_utf8_casefold(*name, -1);
+    guint64 number;
+    if (!**name || g_hash_table_lookup(is_label, folded))
+      continue;
+    if (!g_ascii_string_to_unsigned(*name, 10, 0, count - 1, &number, NULL))
+      return om_fail(error, OM_ERROR_SETTINGS,
+                     "classes names '%s', which is neither a label nor a class number of this model%s", *name,
+                     table->labels ? "" : "; it has no labels, so set labels or use numbers");
+    table->kept->data[number] = TRUE;
+  }
+  return TRUE;
 }
 
 /* Built-in labels are used only if there are as many as the model is known to have classes. */
@@ -83,18 +104,8 @@ static gboolean resolve(OmDecoder *decoder, size_t n_classes, OmLabelSet built_i
     table->labels = om_labels_new_built_in(built_in, n_classes);
   else if (!fit_stated_labels(table, error))
     return FALSE;
-
-  if (table->wanted) {
-    guint count = n_classes > 0 ? n_classes : OM_MAX_LABELS;
-    table->kept = g_byte_array_new_take(g_malloc0(count), count);
-  }
-  for (guint i = 0; table->wanted && table->wanted[i]; i++) {
-    g_autofree char *name = g_strstrip(g_utf8_make_valid(table->wanted[i], -1));
-    if (*name && !keep_class(table, name, error))
-      return FALSE;
-  }
-  table->resolved = TRUE;
-  return TRUE;
+  table->resolved = !table->wanted || keep_wanted(table, error);
+  return table->resolved;
 }
 
 gboolean om_decoder_set_classes(OmDecoder *decoder, size_t n_classes, GError **error)

@@ -2,18 +2,18 @@
 #include "vision/decode.h"
 
 #include "vision/geometry.h"
-#include <math.h>
 
 static OmObject *get_parent(const OmDecoder *decoder)
 {
   return decoder->parent ? om_results_find_object(decoder->results, decoder->parent) : NULL;
 }
 
+/* Also those so far off that scaling the frame could make them infinite. */
 static void zero_unless_finite(GArray *keypoints)
 {
   for (guint i = 0; keypoints && i < keypoints->len; i++) {
     OmKeypoint *point = &g_array_index(keypoints, OmKeypoint, i);
-    if (!isfinite(point->x + point->y + point->score))
+    if (!(fabsf(point->x) + fabsf(point->y) < OM_MAX_COORDINATE && isfinite(point->score)))
       *point = (OmKeypoint){0};
   }
 }
@@ -27,7 +27,7 @@ static gboolean emit_object(OmDecoder *decoder, OmObject *object, GError **error
                                     MIN(box->y + box->height, view->y + view->height));
   gboolean visible = box->width > 0 && box->height > 0;
   object->parent = decoder->parent;
-  object->source = decoder->source;
+  object->source = decoder->source ? g_ref_string_acquire(decoder->source) : NULL;
   om_object_transform(object, &decoder->to_frame);
   zero_unless_finite(object->keypoints);
   gboolean ok = om_decoder_get_label(decoder, object->class_id, &object->label, error);
@@ -59,7 +59,7 @@ void om_decoder_add_class(OmDecoder *decoder, int class_id, float score)
   if (om_decoder_wants(decoder, class_id, score))
     g_array_append_val(decoder->scores, found);
   /* An empty list says that the frame was classified and no class was likely enough. */
-  if (isfinite(score) && !decoder->results->classes && !get_parent(decoder))
+  if (isfinite(score) && !decoder->results->classes && !decoder->parent)
     decoder->results->classes = g_array_new(FALSE, FALSE, sizeof(OmClass));
 }
 
@@ -69,21 +69,34 @@ static int compare_scores(gconstpointer a, gconstpointer b)
   return (first < second) - (first > second);
 }
 
+static void class_clear(gpointer class)
+{
+  g_clear_pointer(&((OmClass *)class)->source, g_ref_string_release);
+}
+
+static void append_class(GArray *classes, OmClass class)
+{
+  if (class.source)
+    g_ref_string_acquire(class.source);
+  g_array_append_val(classes, class);
+}
+
 gboolean om_decoder_emit_classes(OmDecoder *decoder, GError **error)
 {
   OmObject *parent = get_parent(decoder);
   GArray **classes = parent ? &parent->classes : &decoder->results->classes;
   g_autoptr(GArray) merged = g_array_new(FALSE, FALSE, sizeof(OmClass));
+  g_array_set_clear_func(merged, class_clear);
   /* What the same model said earlier, and a tracker carried here, gives way. */
   for (guint i = 0; *classes && i < (*classes)->len; i++)
-    if (!decoder->source || g_array_index(*classes, OmClass, i).source != decoder->source)
-      g_array_append_val(merged, g_array_index(*classes, OmClass, i));
+    if (!decoder->source || g_strcmp0(g_array_index(*classes, OmClass, i).source, decoder->source) != 0)
+      append_class(merged, g_array_index(*classes, OmClass, i));
   g_array_sort(decoder->scores, compare_scores);
   for (guint i = 0; i < MIN(decoder->scores->len, decoder->options.max_classes); i++) {
     OmClass found = g_array_index(decoder->scores, OmClass, i);
     if (!om_decoder_get_label(decoder, found.class_id, &found.label, error))
       return FALSE;
-    g_array_append_val(merged, found);
+    append_class(merged, found);
   }
   const gboolean keep = merged->len > 0 || (!parent && *classes);
   g_clear_pointer(classes, g_array_unref);

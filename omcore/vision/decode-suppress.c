@@ -5,15 +5,14 @@
 
 #include <string.h>
 
-/* Beyond any real box, and small enough that areas and their products stay finite. */
-#define MAX_SIDE 1e8f
+#define MAX_CELLS 65536 /* along one axis */
 #define NONE G_MAXUINT
 
 gboolean om_decoder_offer(OmDecoder *decoder, const OmCandidate *candidate)
 {
   OmBox box = candidate->box;
   if (!om_decoder_wants(decoder, candidate->class_id, candidate->score) || !isfinite(candidate->angle) ||
-      !(box.width > 0 && box.width < MAX_SIDE && box.height > 0 && box.height < MAX_SIDE))
+      !(box.width > 0 && box.width < OM_MAX_COORDINATE && box.height > 0 && box.height < OM_MAX_COORDINATE))
     return FALSE;
   if (candidate->angle != 0)
     box = om_rotated_box_get_bounds(&(OmRotatedBox){box.x + box.width / 2, box.y + box.height / 2, box.width,
@@ -92,57 +91,116 @@ static gboolean rotated_overlap(const OmBox *a, const Spread *p, const OmBox *b,
   return apart / (4 * determinant) + log(determinant / (4 * roots)) / 2 < limit;
 }
 
-/* The candidates kept so far, each listed in the square of a side by side grid that holds its centre. */
+/* One axis of a grid over the input. What lies outside is in its first or last cell. */
 typedef struct {
-  OmCandidate *kept;
-  guint *next, *first;
-  int side;
-  float scale_x, scale_y;
+  float scale, last;
+} Axis;
+
+/* The candidates kept so far, hashed by their class and the cell that holds their centre. */
+typedef struct {
+  OmCandidate *candidates;
+  guint count;
+  guint *next, *first; /* by candidate, and by bucket */
+  guint n_buckets;     /* a power of two */
+  Axis x, y;
+  float widest, tallest;
   float iou_threshold;
   float reach; /* how far, in its own sides, a box can be from one that it overlaps by more than that */
   /* For oriented boxes. */
-  Spread *spreads; /* (nullable) of each that is kept */
-  Spread spread;   /* of the one being judged */
+  Spread *spreads; /* (nullable) of each that is kept, and then of the one being judged */
   double distance_limit;
 } Kept;
 
-static inline int square_of(const Kept *kept, float position, float scale)
+/* Cells follow the size of the boxes and not their number, so that a crowd in one corner is spread over as
+ * many as if it filled the input. */
+static void lay_out_grid(Kept *kept, const OmDecoder *decoder)
 {
-  float square = position * scale;
-  return square > 0 ? (int)MIN(square, (float)(kept->side - 1)) : 0;
+  /* The mean of the bits of floats is near their geometric mean, which a few huge boxes do not move. */
+  uint64_t width_bits = 0, height_bits = 0;
+  for (guint i = 0; i < decoder->n_candidates; i++) {
+    width_bits += (OmFloatBits){decoder->candidates[i].box.width}.bits;
+    height_bits += (OmFloatBits){decoder->candidates[i].box.height}.bits;
+  }
+  float width = (OmFloatBits){.bits = width_bits / decoder->n_candidates}.value;
+  float height = (OmFloatBits){.bits = height_bits / decoder->n_candidates}.value;
+  if (kept->spreads)
+    width = height = (width + height) / 2;
+  float sides = 2 * MIN(kept->reach, 1);
+  float columns = MIN((float)decoder->width / (sides * width), MAX_CELLS);
+  float rows = MIN((float)decoder->height / (sides * height), MAX_CELLS);
+  kept->x = (Axis){columns / (float)decoder->width, columns};
+  kept->y = (Axis){rows / (float)decoder->height, rows};
 }
 
-static inline gboolean is_suppressed_in(const Kept *kept, int square, const OmCandidate *candidate)
+static inline guint cell_of(const Axis *axis, float position)
 {
-  for (guint i = kept->first[square]; i != NONE; i = kept->next[i]) {
-    const OmCandidate *better = &kept->kept[i];
-    if (better->class_id != candidate->class_id)
-      continue;
-    if (kept->spreads ? rotated_overlap(&better->box, &kept->spreads[i], &candidate->box, &kept->spread,
-                                        kept->distance_limit)
-                      : om_box_overlap(&better->box, &candidate->box) > kept->iou_threshold)
+  float cell = position * axis->scale;
+  return cell > 0 ? (int)MIN(cell, axis->last) : 0;
+}
+
+static inline guint bucket_of(const Kept *kept, const OmCandidate *candidate, guint column, guint row)
+{
+  uint32_t hash = (uint32_t)candidate->class_id * 0x9E3779B1u + row * 0x85EBCA6Bu;
+  return ((hash >> 16) + column) & (kept->n_buckets - 1);
+}
+
+static inline gboolean suppresses(const Kept *kept, guint index, const OmCandidate *candidate)
+{
+  const OmCandidate *better = &kept->candidates[index];
+  if (better->class_id != candidate->class_id)
+    return FALSE;
+  return kept->spreads ? rotated_overlap(&better->box, &kept->spreads[index], &candidate->box,
+                                         &kept->spreads[kept->count], kept->distance_limit)
+                       : om_box_overlap(&better->box, &candidate->box) > kept->iou_threshold;
+}
+
+static inline gboolean is_suppressed_in(const Kept *kept, guint bucket, const OmCandidate *candidate)
+{
+  for (guint i = kept->first[bucket]; i != NONE; i = kept->next[i])
+    if (suppresses(kept, i, candidate))
       return TRUE;
-  }
   return FALSE;
 }
 
-/* Returns: the square of @candidate, or -1 if it is suppressed. */
-static int judge(const Kept *kept, const OmCandidate *candidate)
+/* By anything outside its @own bucket. */
+static gboolean is_suppressed_nearby(const Kept *kept, guint own, const OmCandidate *candidate)
 {
   const OmBox *box = &candidate->box;
-  float x = box->x + box->width / 2, y = box->y + box->height / 2;
-  int own = square_of(kept, y, kept->scale_y) * kept->side + square_of(kept, x, kept->scale_x);
-  if (is_suppressed_in(kept, own, candidate))
-    return -1;
-  float dx = kept->reach * (kept->spreads ? box->width + box->height : box->width);
-  float dy = kept->spreads ? dx : kept->reach * box->height;
-  int left = square_of(kept, x - dx, kept->scale_x), right = square_of(kept, x + dx, kept->scale_x);
-  int bottom = square_of(kept, y + dy, kept->scale_y);
-  for (int row = square_of(kept, y - dy, kept->scale_y); row <= bottom; row++)
-    for (int square = row * kept->side + left; square <= row * kept->side + right; square++)
-      if (square != own && is_suppressed_in(kept, square, candidate))
-        return -1;
-  return own;
+  float x = om_box_centre_x(box), y = om_box_centre_y(box);
+  float dx = kept->spreads ? kept->reach * (box->width + box->height)
+                           : MIN(kept->reach * box->width, 0.501f * (box->width + kept->widest));
+  float dy = kept->spreads ? dx : MIN(kept->reach * box->height, 0.501f * (box->height + kept->tallest));
+  guint left = cell_of(&kept->x, x - dx), right = cell_of(&kept->x, x + dx);
+  guint top = cell_of(&kept->y, y - dy), bottom = cell_of(&kept->y, y + dy);
+  if ((uint64_t)(right - left + 1) * (bottom - top + 1) > kept->count) {
+    for (guint i = 0; i < kept->count; i++)
+      if (suppresses(kept, i, candidate))
+        return TRUE;
+    return FALSE;
+  }
+  for (guint row = top; row <= bottom; row++)
+    for (guint column = left; column <= right; column++) {
+      guint bucket = bucket_of(kept, candidate, column, row);
+      if (bucket != own && is_suppressed_in(kept, bucket, candidate))
+        return TRUE;
+    }
+  return FALSE;
+}
+
+static void keep_unless_suppressed(Kept *kept, const OmCandidate *candidate)
+{
+  const OmBox *box = &candidate->box;
+  guint own = bucket_of(kept, candidate, cell_of(&kept->x, om_box_centre_x(box)),
+                        cell_of(&kept->y, om_box_centre_y(box)));
+  if (kept->spreads)
+    kept->spreads[kept->count] = spread_of(candidate);
+  if (is_suppressed_in(kept, own, candidate) || is_suppressed_nearby(kept, own, candidate))
+    return;
+  kept->widest = MAX(kept->widest, box->width);
+  kept->tallest = MAX(kept->tallest, box->height);
+  kept->candidates[kept->count] = *candidate;
+  kept->next[kept->count] = kept->first[own];
+  kept->first[own] = kept->count++;
 }
 
 void om_decoder_suppress(OmDecoder *decoder, OmSuppression suppression)
@@ -150,41 +208,33 @@ void om_decoder_suppress(OmDecoder *decoder, OmSuppression suppression)
   size_t count = decoder->n_candidates, limit = MIN(count, decoder->options.max_objects);
   if (count == 0)
     return;
-  int side = (int)sqrtf((float)limit / 2) + 1;
-  size_t squares = (size_t)side * side;
+  guint n_buckets = 4u << g_bit_storage(limit);
   size_t size = (sizeof(Spread) + sizeof(OmCandidate) + sizeof(guint)) * limit + 2 * sizeof(Rank) * count +
-                sizeof(guint) * squares;
+                sizeof(guint) * n_buckets;
   Spread *spreads = om_decoder_borrow(decoder, OM_SCRATCH_SUPPRESS, size);
   Rank *ranks = (Rank *)(spreads + limit);
   /* With an overlap above t the other box is less than 1/t times as wide, which bounds the distance of
    * centres. */
   float t = MAX(decoder->options.iou_threshold, 1e-9f);
   gboolean rotated = suppression == OM_SUPPRESS_ROTATED;
-  Kept kept = {.kept = (OmCandidate *)(ranks + 2 * count),
-               .side = side,
-               .scale_x = (float)side / (float)decoder->width,
-               .scale_y = (float)side / (float)decoder->height,
+  Kept kept = {.candidates = (OmCandidate *)(ranks + 2 * count),
+               .n_buckets = n_buckets,
                .iou_threshold = decoder->options.iou_threshold,
                .reach = rotated ? 0.5f / t : 1.001f * (1 - t) / (2 * t),
                .spreads = rotated ? spreads : NULL,
                .distance_limit = -log(t * (2.0 - t))};
-  kept.next = (guint *)(kept.kept + limit);
-  kept.first = memset(kept.next + limit, 0xFF, sizeof(guint) * squares);
+  kept.next = (guint *)(kept.candidates + limit);
+  kept.first = memset(kept.next + limit, 0xFF, sizeof(guint) * n_buckets);
 
   const Rank *order = rank_by_score(decoder->candidates, count, ranks, ranks + count);
-  gboolean keeps_all = suppression == OM_SUPPRESS_NONE || t >= 1;
-  guint n_kept = 0;
-  for (guint i = 0; i < count && n_kept < limit; i++) {
-    const OmCandidate *candidate = &decoder->candidates[order[i].index];
-    if (rotated)
-      spreads[n_kept] = kept.spread = spread_of(candidate);
-    int square = keeps_all ? 0 : judge(&kept, candidate);
-    if (square < 0)
-      continue;
-    kept.kept[n_kept] = *candidate;
-    kept.next[n_kept] = kept.first[square];
-    kept.first[square] = n_kept++;
+  if (suppression == OM_SUPPRESS_NONE || t >= 1) {
+    for (; kept.count < limit; kept.count++)
+      kept.candidates[kept.count] = decoder->candidates[order[kept.count].index];
+  } else {
+    lay_out_grid(&kept, decoder);
+    for (guint i = 0; i < count && kept.count < limit; i++)
+      keep_unless_suppressed(&kept, &decoder->candidates[order[i].index]);
   }
-  memcpy(decoder->candidates, kept.kept, sizeof(OmCandidate) * n_kept);
-  decoder->n_candidates = n_kept;
+  memcpy(decoder->candidates, kept.candidates, sizeof(OmCandidate) * kept.count);
+  decoder->n_candidates = kept.count;
 }

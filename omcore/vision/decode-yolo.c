@@ -6,6 +6,7 @@
 #include <string.h>
 
 #define MAX_MASK_WEIGHTS 256
+#define SAMPLED_CANDIDATES 400 /* the cells of stride 32 at 640x640 */
 
 typedef enum { EXTRA_NONE, EXTRA_KEYPOINTS, EXTRA_MASK, EXTRA_ANGLE } Extra;
 
@@ -206,6 +207,39 @@ static gboolean count_keypoints(const OmDecoder *decoder, Table *table, gboolean
   return table->n_extra > 0 && table->n_extra % table->point_size == 0;
 }
 
+/* Whether the field at @index is outside 0 to @most in any of the last candidates, which span the input. */
+static gboolean exceeds(const Table *table, size_t index, float most)
+{
+  for (size_t i = table->count - MIN(table->count, SAMPLED_CANDIDATES); i < table->count; i++) {
+    float value = field(table, i, index);
+    if (isfinite(value) && (value < 0 || value > most))
+      return TRUE;
+  }
+  return FALSE;
+}
+
+/* The values show whether count_keypoints() guessed right, since scores stay within 1 and pixels do not. A
+ * wrong count of classes is out by whole points, so it takes a score for the first x, or a y for a class. */
+static gboolean has_guessed_layout(const Table *table, gboolean planar)
+{
+  const float most = 1.01f;
+  size_t first = table->n_fields - table->n_extra;
+  if (exceeds(table, first + 2, most))
+    return FALSE;
+  if (!planar)
+    return TRUE;
+  gboolean is_blank = !exceeds(table, first, 0) && !exceeds(table, table->n_fields - 3, 0);
+  return is_blank || (exceeds(table, first, most) && !(first > 5 && exceeds(table, first - 2, most)));
+}
+
+static gboolean refuse_keypoints(const Table *table, GError **error)
+{
+  return om_fail(error, OM_ERROR_SETTINGS,
+                 "the %zu values of a candidate do not divide into a box, classes and keypoints; set labels, "
+                 "or keypoint-shape in the model's .modelinfo, or set family on ominfer to the model's own",
+                 table->n_fields);
+}
+
 static gboolean decode_ultralytics(OmDecoder *decoder, OmTensor *const *tensors, guint n_tensors, Extra extra,
                                    GError **error)
 {
@@ -225,11 +259,7 @@ static gboolean decode_ultralytics(OmDecoder *decoder, OmTensor *const *tensors,
       (masks && !take_prototypes(&table, tensors[!first])))
     return om_decoder_misfit(decoder, tensors, n_tensors, error);
   if (extra == EXTRA_KEYPOINTS && !count_keypoints(decoder, &table, planar))
-    return om_fail(
-        error, OM_ERROR_SETTINGS,
-        "the %zu values of a candidate do not divide into a box, classes and keypoints; set labels, "
-        "or keypoint-shape in the model's .modelinfo, or set family on ominfer to the model's own",
-        table.n_fields);
+    return refuse_keypoints(&table, error);
   if (planar ? table.n_fields <= 4 + table.n_extra : table.n_fields != 6 + table.n_extra)
     return om_decoder_misfit(decoder, tensors, n_tensors, error);
 
@@ -242,6 +272,9 @@ static gboolean decode_ultralytics(OmDecoder *decoder, OmTensor *const *tensors,
     offer_planes(decoder, &table, n_classes);
   else
     offer_end_to_end(decoder, &table);
+  if (extra == EXTRA_KEYPOINTS && !decoder->recipe->settings.keypoint_shape[0] &&
+      !has_guessed_layout(&table, planar))
+    return refuse_keypoints(&table, error);
   OmSuppression suppression = extra == EXTRA_ANGLE ? OM_SUPPRESS_ROTATED : OM_SUPPRESS_UPRIGHT;
   return emit(decoder, &table, planar ? suppression : OM_SUPPRESS_NONE, error);
 }

@@ -8,6 +8,9 @@
 
 #include <math.h>
 
+/* Beyond any real box or point, and small enough that areas and their products stay finite. */
+#define OM_MAX_COORDINATE 1e8f
+
 typedef struct {
   OmBox box; /* before it is turned by @angle about its centre */
   float angle, score;
@@ -48,9 +51,9 @@ struct OmDecoder {
   /* For one run. */
   OmResults *results;
   guint parent;
-  const char *source;
-  int width, height; /* of the network's input */
-  OmBox content;     /* the part of that which shows the frame */
+  GRefString *source; /* (nullable) kept for as long as runs name the same */
+  int width, height;  /* of the network's input */
+  OmBox content;      /* the part of that which shows the frame */
   OmAffine to_frame;
 };
 
@@ -115,6 +118,9 @@ void om_decoder_best_of_planes(OmDecoder *decoder, const OmTensor *tensor, size_
 
 /* Returns: the first row from @row on whose element in @column may reach @threshold, or else @n_rows. */
 size_t om_tensor_next_row(const OmTensor *tensor, size_t n_rows, size_t row, size_t column, float threshold);
+
+/* Whether all the finite @values lie from 0 to @whole. @sum: (out): of them, in wholes. */
+gboolean om_are_fractions(const float *values, size_t count, float whole, float *sum);
 
 /* Walks the elements from @next to @end that reach @threshold. */
 #define OM_SCAN_BLOCK 2048
@@ -182,6 +188,8 @@ OmMask om_decoder_make_mask(OmDecoder *decoder, const float *prototypes, const O
                             const float *weights, const OmBox *box);
 /* Whether an Ultralytics output whose last dimension is @columns has a plane a field, not a row an object. */
 gboolean om_yolo_is_planar(int64_t columns, int width, int height);
+
+gboolean om_decoder_run_registered(OmDecoder *decoder, const OmOutputs *outputs, GError **error);
 
 /* The families' decoders, which unlike an application's take tensors of any type. */
 #define OM_DECODER(name)                                                                                     \

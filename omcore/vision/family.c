@@ -131,13 +131,13 @@ char *om_family_list(void)
 static OmRecipeSettings *copy_preparation(const OmRecipeSettings *from)
 {
   OmRecipeSettings copy = {
-      .channel_order = g_intern_string(from->channel_order),
-      .mean = g_intern_string(from->mean),
-      .std = g_intern_string(from->std),
-      .fit = g_intern_string(from->fit),
-      .pad_value = g_intern_string(from->pad_value),
-      .input_size = g_intern_string(from->input_size),
-      .labels = g_intern_string(from->labels),
+      .channel_order = g_strdup(from->channel_order),
+      .mean = g_strdup(from->mean),
+      .std = g_strdup(from->std),
+      .fit = g_strdup(from->fit),
+      .pad_value = g_strdup(from->pad_value),
+      .input_size = g_strdup(from->input_size),
+      .labels = g_strdup(from->labels),
   };
   return g_memdup2(&copy, sizeof copy);
 }
@@ -153,8 +153,9 @@ gboolean om_family_register(const char *name, const OmRecipeSettings *defaults, 
   pthread_mutex_lock(&registered_lock);
   gboolean available = *lower && !find_locked(lower);
   if (available) {
-    OmFamily family = {g_intern_string(lower), .preparation = copy_preparation(defaults ? defaults : UNKNOWN),
-                       .decode = decode, .user_data = user_data, .registered = TRUE};
+    OmFamily family = {g_steal_pointer(&lower),
+                       .preparation = copy_preparation(defaults ? defaults : UNKNOWN), .decode = decode,
+                       .user_data = user_data, .registered = TRUE};
     registered = g_slist_append(registered, g_memdup2(&family, sizeof family));
   }
   pthread_mutex_unlock(&registered_lock);

@@ -3,7 +3,11 @@
 #include "vision/recipe-yaml.h"
 
 #include <om/text.h>
+#include <stdatomic.h>
 #include <string.h>
+
+#define MAX_INTERNED_BYTES (64 << 20)
+#define BYTES_TO_INTERN 32 /* about what GLib adds to each text */
 
 /* COCO's own numbering, with its unused numbers. Most models leave those out, and count 80. */
 static const char coco[] =
@@ -21,7 +25,23 @@ static const char voc[] =
     "background,aeroplane,bicycle,bird,boat,bottle,bus,car,cat,chair,cow,diningtable,dog,"
     "horse,motorbike,person,pottedplant,sheep,sofa,train,tvmonitor";
 
-static void add_label(GPtrArray *labels, const char *text)
+const char *om_label_intern(const char *text, const char *origin, GError **error)
+{
+  static atomic_size_t interned;
+  if (!g_quark_try_string(text)) {
+    size_t size = strlen(text) + BYTES_TO_INTERN;
+    if (atomic_fetch_add(&interned, size) + size > MAX_INTERNED_BYTES) {
+      atomic_fetch_sub(&interned, size);
+      om_fail(error, OM_ERROR_LIMIT,
+              "%s would take this process past the %d MiB of different labels that it keeps; restart it",
+              origin, MAX_INTERNED_BYTES >> 20);
+      return NULL;
+    }
+  }
+  return g_intern_string(text);
+}
+
+static void add_built_in(GPtrArray *labels, const char *text)
 {
   g_ptr_array_add(labels, *text ? (gpointer)g_intern_string(text) : NULL);
 }
@@ -36,11 +56,11 @@ GPtrArray *om_labels_new_built_in(OmLabelSet set, guint n_classes)
   g_auto(GStrv) names = g_strsplit(lists[set], ",", -1);
   for (guint i = 0; names[i]; i++)
     if (*names[i] || n_classes == 91)
-      add_label(labels, names[i]);
+      add_built_in(labels, names[i]);
   if (set == OM_LABELS_IMAGENET && n_classes == 1001)
-    add_label(labels, "background");
+    add_built_in(labels, "background");
   for (guint i = 0; set == OM_LABELS_IMAGENET && n_classes >= 1000 && i < 1000; i++)
-    add_label(labels, om_imagenet_names[i]);
+    add_built_in(labels, om_imagenet_names[i]);
   return labels->len > 0 && labels->len == n_classes ? g_steal_pointer(&labels) : NULL;
 }
 
@@ -93,10 +113,15 @@ GPtrArray *om_labels_parse(const char *text, const char *origin, GError **error)
   }
 
   gboolean numbered = is_numbered(lines);
-  GPtrArray *labels = g_ptr_array_sized_new(lines->len);
-  for (guint i = 0; i < lines->len; i++)
-    add_label(labels, numbered ? after_number(lines->pdata[i], i) : lines->pdata[i]);
-  return labels;
+  g_autoptr(GPtrArray) labels = g_ptr_array_sized_new(lines->len);
+  for (guint i = 0; i < lines->len; i++) {
+    const char *label =
+        om_label_intern(numbered ? after_number(lines->pdata[i], i) : lines->pdata[i], origin, error);
+    if (!label)
+      return NULL;
+    g_ptr_array_add(labels, (gpointer)label);
+  }
+  return g_steal_pointer(&labels);
 }
 
 GPtrArray *om_labels_read(const char *path, GError **error)

@@ -16,6 +16,8 @@ typedef enum {
   OM_LABELS_VOC,
 } OmLabelSet;
 
+/* For a label from a file. Interned text is never freed, so this fails once the process has too much. */
+const char *om_label_intern(const char *text, const char *origin, GError **error);
 /* Returns: (transfer full) (nullable): NULL unless @set comes in a numbering of @n_classes. */
 GPtrArray *om_labels_new_built_in(OmLabelSet set, guint n_classes);
 /* One label a line. @origin is for messages. */

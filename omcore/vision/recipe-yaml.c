@@ -121,7 +121,10 @@ GPtrArray *om_yaml_get_labels(GHashTable *fields, const char *origin, GError **e
               items->len - 1, item->key ? item->key : "-", item->value);
       return NULL;
     }
-    labels->pdata[class_id] = (gpointer)g_intern_string(g_strdelimit(item->value, "\r\n", ' '));
+    labels->pdata[class_id] =
+        (gpointer)om_label_intern(g_strdelimit(item->value, "\r\n", ' '), origin, error);
+    if (!labels->pdata[class_id])
+      return NULL;
   }
   return g_steal_pointer(&labels);
 }

@@ -157,7 +157,7 @@ void om_recipe_unref(OmRecipe *recipe)
 
 const char *om_recipe_get_family(const OmRecipe *recipe)
 {
-  return g_intern_static_string(recipe->settings.family->name);
+  return recipe->settings.family->name;
 }
 
 GPtrArray *om_recipe_get_labels(const OmRecipe *recipe)

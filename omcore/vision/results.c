@@ -10,6 +10,11 @@ static OmTensor *tensor_ref(OmTensor *tensor)
   return tensor ? om_tensor_ref(tensor) : NULL;
 }
 
+static GRefString *text_ref(GRefString *text)
+{
+  return text ? g_ref_string_acquire(text) : NULL;
+}
+
 static OmMask mask_copy(const OmMask *mask)
 {
   return (OmMask){tensor_ref(mask->pixels), mask->area, mask->labels ? g_ptr_array_ref(mask->labels) : NULL};
@@ -28,6 +33,7 @@ void om_object_init_copy(OmObject *to, const OmObject *from)
   to->mask = mask_copy(&from->mask);
   to->classes = array_ref(from->classes);
   to->embedding = tensor_ref(from->embedding);
+  to->source = text_ref(from->source);
 }
 
 void om_object_clear(OmObject *object)
@@ -36,6 +42,7 @@ void om_object_clear(OmObject *object)
   om_mask_clear(&object->mask);
   g_clear_pointer(&object->classes, g_array_unref);
   g_clear_pointer(&object->embedding, om_tensor_unref);
+  g_clear_pointer(&object->source, g_ref_string_release);
 }
 
 /* Ids are never reused in a frame: a tensor meta may still name an object that was removed. */
@@ -94,11 +101,20 @@ OmObject *om_results_get_object(const OmResults *results, guint index)
   return index < results->objects->len ? &g_array_index(results->objects, OmObject, index) : NULL;
 }
 
+static int compare_ids(gconstpointer first, gconstpointer second)
+{
+  const OmObject *a = first, *b = second;
+  return (a->id > b->id) - (a->id < b->id);
+}
+
 OmObject *om_results_find_object(const OmResults *results, guint id)
 {
-  /* Unless some were removed, an object is where its id says. */
-  OmObject *object = om_results_get_object(results, id - 1);
-  for (guint i = 0; (!object || object->id != id) && i <= results->objects->len; i++)
-    object = om_results_get_object(results, i);
-  return object;
+  /* Ids ascend, unless the application has put the objects in an order of its own. */
+  guint index;
+  if (g_array_binary_search(results->objects, &(OmObject){.id = id}, compare_ids, &index))
+    return om_results_get_object(results, index);
+  for (index = 0; index < results->objects->len; index++)
+    if (om_results_get_object(results, index)->id == id)
+      break;
+  return om_results_get_object(results, index);
 }

@@ -1,6 +1,6 @@
 #include "vision/track-motion.h"
 
-#include "vision/track-match.h"
+#include "vision/geometry.h"
 
 #include <math.h>
 

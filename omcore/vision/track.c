@@ -186,13 +186,18 @@ static float rate_by_distance(const Track *track, const OmObject *object, const 
   return rate_doubtful(cosine, 0.5f / (1 + distance));
 }
 
+static inline gboolean is_same_source(const OmObject *a, const OmObject *b)
+{
+  return a->source == b->source || g_strcmp0(a->source, b->source) == 0;
+}
+
 static float rate_pair(guint seeker, guint index, gpointer data)
 {
   const OmTracker *tracker = data;
   const Track *track = get_track(tracker, seeker);
   const OmObject *object = tracker->objects->pdata[index];
   const OmBox *box = get_box(tracker, index);
-  if (object->source != track->object.source)
+  if (!is_same_source(object, &track->object))
     return 0;
   gboolean strong = object->score >= tracker->options.threshold;
   gboolean same_class = object->class_id == track->object.class_id;
@@ -267,7 +272,7 @@ static float find_twin(guint seeker, guint index, gpointer data)
   TwinSearch *search = data;
   const OmObject *object = search->tracker->objects->pdata[seeker];
   const OmObject *other = search->tracker->objects->pdata[index];
-  if (seeker == index || !other->track || other->source != object->source)
+  if (seeker == index || !other->track || !is_same_source(other, object))
     return 0;
   const OmBox *a = get_box(search->tracker, seeker), *b = get_box(search->tracker, index);
   float overlap = om_box_iou(a, b), area_a = a->width * a->height, area_b = b->width * b->height;
@@ -342,26 +347,10 @@ static void forget_lost(OmTracker *tracker)
 static void move_object(OmObject *object, const OmBox *to)
 {
   float scale_x = to->width / object->box.width, scale_y = to->height / object->box.height;
-  float dx = to->x - object->box.x * scale_x, dy = to->y - object->box.y * scale_y;
-  object->box = *to;
-  OmBox *area = &object->mask.area;
-  *area =
-      (OmBox){area->x * scale_x + dx, area->y * scale_y + dy, area->width * scale_x, area->height * scale_y};
-  if (object->rotated.width > 0) {
-    OmRotatedBox *rotated = &object->rotated;
-    float scale = sqrtf(scale_x * scale_y);
-    *rotated = (OmRotatedBox){rotated->centre_x * scale_x + dx, rotated->centre_y * scale_y + dy,
-                              rotated->width * scale, rotated->height * scale, rotated->angle};
-  }
-  if (object->keypoints) {
-    g_autoptr(GArray) shared = object->keypoints;
-    object->keypoints = g_array_copy(shared);
-    for (guint i = 0; i < shared->len; i++) {
-      OmKeypoint *point = &g_array_index(object->keypoints, OmKeypoint, i);
-      point->x = point->x * scale_x + dx;
-      point->y = point->y * scale_y + dy;
-    }
-  }
+  g_autoptr(GArray) shared = object->keypoints;
+  object->keypoints = shared ? g_array_copy(shared) : NULL;
+  om_object_transform(object, &(OmAffine){scale_x, 0, to->x - object->box.x * scale_x, 0, scale_y,
+                                          to->y - object->box.y * scale_y});
 }
 
 static void carry(OmTracker *tracker, OmResults *results)

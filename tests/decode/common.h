@@ -35,6 +35,8 @@ OmResults *rig_decode(Rig *rig);
 /* Asserts a failure whose message contains @text. */
 void rig_refuse(Rig *rig, const char *text);
 
+#define BOX(...) (&(OmBox){__VA_ARGS__})
+
 void assert_message(const GError *error, const char *text);
 void assert_box(const OmBox *box, float x, float y, float width, float height);
 /* Returns: the object. */

@@ -3,8 +3,6 @@
 
 #include <math.h>
 
-#define BOX(...) (&(OmBox){__VA_ARGS__})
-
 static void test_box_in_the_bar_is_clipped(void)
 {
   /* The picture covers rows 16 to 48 of the input. */
@@ -94,6 +92,24 @@ static void test_suppression_matches_plain_greedy(void)
     for (guint i = 0; i < n_kept; i++)
       assert_object(results, i, NULL, kept[i].score, &kept[i].box);
   }
+}
+
+/* Each box has a weaker twin a little way off, which is often in another cell of the search. */
+static void test_oriented_twins_are_suppressed(void)
+{
+  enum { COUNT = 1344, PAIRS = 64 };
+  g_autoptr(Rig) rig = rig_new("yolov8-obb", 256, 256, "out:1,6,1344");
+  for (int i = 0; i < PAIRS; i++) {
+    int row = i / 8;
+    float x = i % 8 * 32 + g_test_rand_int_range(10, 20), y = row * 32 + g_test_rand_int_range(10, 20);
+    float length = g_test_rand_int_range(4, 20), angle = g_test_rand_double_range(0, G_PI);
+    RIG_WRITE(rig, 0, i, COUNT, x, y, length, 3, 0.9f, angle);
+    RIG_WRITE(rig, 0, PAIRS + i, COUNT, x + cosf(angle) * length / 4, y + sinf(angle) * length / 4, length, 3,
+              0.5f, angle);
+  }
+  g_autoptr(OmResults) results = rig_decode(rig);
+  g_assert_cmpuint(results->objects->len, ==, PAIRS);
+  g_assert_cmpfloat(om_results_get_object(results, PAIRS - 1)->score, ==, 0.9f);
 }
 
 static void test_labels_and_filter(void)
@@ -192,7 +208,26 @@ static const char *const examples[][2] = {
     {"embedding", "a:1,9"},
     {"heatmap-pose", "a:1,3,16,16"},
     {"segmentation", "a:1,16,16,5"},
+    {"segmentation", "a:1,1,16,16"},
+    {"deeplab", "a:1,5,16,16"},
+    {"yolox-decoded", "a:1,84,9"},
+    {"yolov8-cls", "a:1,9"},
+    {"imagenet", "a:1,9"},
+    {"openvino-reid", "a:1,9"},
 };
+
+static void test_every_family_has_an_example(void)
+{
+  g_autofree char *list = om_family_list();
+  g_auto(GStrv) names = g_strsplit(list, ", ", -1);
+  for (char **name = names; *name; name++) {
+    gboolean found = g_str_equal(*name, "raw") || g_str_equal(*name, "moths");
+    for (guint i = 0; i < G_N_ELEMENTS(examples); i++)
+      found |= g_str_equal(*name, examples[i][0]);
+    if (!found)
+      g_test_fail_printf("%s has none", *name);
+  }
+}
 
 static void test_not_finite_gives_nothing(void)
 {
@@ -201,10 +236,20 @@ static void test_not_finite_gives_nothing(void)
     g_autoptr(Rig) rig = rig_new(examples[i / 3][0], 64, 64, examples[i / 3][1]);
     for (guint output = 0; output < rig->tensors->len; output++)
       rig_fill(rig, output, values[i % 3]);
+    rig->options.threshold = 0;
     g_autoptr(OmResults) results = rig_decode(rig);
+    const OmTensor *map = results->segmentation.pixels;
+    for (size_t cell = 0; map && cell < om_tensor_count(map); cell++)
+      g_assert_cmpint(((uint8_t *)map->data)[cell], ==, 0);
     g_assert_cmpuint(results->objects->len, ==, 0);
     g_assert_true(!results->classes && !results->embedding);
   }
+}
+
+static void assert_finite(const void *floats, size_t count)
+{
+  for (size_t i = 0; i < count; i++)
+    g_assert_true(isfinite(((const float *)floats)[i]));
 }
 
 static void assert_sound(const OmResults *results)
@@ -214,10 +259,15 @@ static void assert_sound(const OmResults *results)
     const OmBox *box = &object->box;
     g_assert_true(box->x >= 0 && box->width > 0 && box->x + box->width <= results->width + 0.01f);
     g_assert_true(box->y >= 0 && box->height > 0 && box->y + box->height <= results->height + 0.01f);
-    g_assert_true(isfinite(object->score) && isfinite(object->rotated.angle + object->rotated.width));
-    for (guint k = 0; object->keypoints && k < 3 * object->keypoints->len; k++)
-      g_assert_true(isfinite(g_array_index(object->keypoints, float, k)));
+    assert_finite(&object->score, 1);
+    assert_finite(&object->rotated, 5);
+    assert_finite(&object->mask.area, 4);
+    if (object->keypoints)
+      assert_finite(object->keypoints->data, 3 * (size_t)object->keypoints->len);
   }
+  assert_finite(&results->segmentation.area, 4);
+  if (results->embedding)
+    assert_finite(results->embedding->data, om_tensor_count(results->embedding));
   for (guint i = 0; results->classes && i < results->classes->len; i++)
     g_assert_true(isfinite(g_array_index(results->classes, OmClass, i).score));
 }
@@ -255,12 +305,68 @@ static void test_any_outputs_are_safe(void)
     g_autoptr(OmResults) results = om_results_new(rig->mapping.frame_width, 99);
     g_autoptr(GError) error = NULL;
     g_assert_true(rig_run(rig, 0, results, &error) == !error);
+    om_results_rescale(results, 4 * results->width, 4 * results->height);
     assert_sound(results);
     decoded += results->objects->len > 0;
     refused += error != NULL;
   }
   g_assert_cmpuint(decoded, >, 300);
   g_assert_cmpuint(refused, >, 300);
+}
+
+static void test_far_keypoints_stay_finite(void)
+{
+  g_autoptr(Rig) rig = rig_new("yolo26-pose", 64, 64, "out:1,1,9");
+  RIG_WRITE(rig, 0, 0, 1, 10, 20, 60, 40, 0.9f, 0, 2e38f, 25, 1);
+  g_autoptr(OmResults) results = rig_decode(rig);
+  om_results_rescale(results, 640, 640);
+  assert_keypoint(om_results_get_object(results, 0), 0, 0, 0, 0);
+}
+
+static void test_limits(void)
+{
+  g_autoptr(Rig) crowd = rig_new("yolo26", 64, 64, "out:1,10007,6");
+  for (size_t i = 0; i < 10007; i++)
+    RIG_WRITE(crowd, 0, 6 * i, 1, 0, 0, 9, 9, 1);
+  crowd->options.max_objects = OM_MAX_OBJECTS;
+  g_autoptr(OmResults) results = rig_decode(crowd);
+  g_assert_cmpuint(results->objects->len, ==, 10000);
+  crowd->options.max_objects++;
+  rig_refuse(crowd, "from 1 to 10000");
+
+  /* Its values are never read. */
+  g_autoptr(Rig) large = rig_new("classifier", 8, 8, "out:1,1");
+  om_tensor_unref(large->tensors->pdata[0]);
+  large->tensors->pdata[0] = om_tensor_new(OM_TYPE_UINT8, OM_SHAPE(1, (1 << 26) + 1), NULL);
+  rig_refuse(large, "more than the 67108864 values");
+
+  g_autoptr(Rig) channels = rig_new("segmentation", 8, 8, "out:1,257,2,2");
+  rig_refuse(channels, "257 classes, and a map holds at most 256");
+  g_autoptr(Rig) numbers = rig_new("segmentation", 8, 8, "out:1,2,2:int64");
+  RIG_WRITE(numbers, 0, 3, 1, 255);
+  om_results_free(rig_decode(numbers));
+  RIG_WRITE(numbers, 0, 3, 1, 256);
+  rig_refuse(numbers, "at least 257 classes, and a map holds at most 256");
+}
+
+static void test_sources_live_with_the_results(void)
+{
+  g_autoptr(Rig) detector = rig_new("yolo26", 8, 8, "out:1,1,6");
+  g_autoptr(Rig) classifier = rig_new("classifier", 8, 8, "out:1,2");
+  RIG_WRITE(detector, 0, 0, 1, 0, 0, 4, 4, 0.9f, 0);
+  OmResults *results = om_results_new(8, 8);
+  for (int i = 0; i < 2; i++) {
+    Rig *rig = i ? classifier : detector;
+    g_autofree char *name = g_strdup_printf("ominfer%d", 70 + i);
+    g_autoptr(OmDecoder) decoder = om_decoder_new(rig->recipe, NULL, NULL);
+    OmOutputs outputs = {(OmTensor **)rig->tensors->pdata, 1, &rig->mapping, .source = name};
+    g_assert_true(om_decoder_run(decoder, &outputs, results, NULL));
+    g_assert_cmpuint(g_quark_try_string(name), ==, 0);
+  }
+  g_autoptr(OmResults) copy = om_results_copy(results);
+  om_results_free(results);
+  g_assert_cmpstr(om_results_get_object(copy, 0)->source, ==, "ominfer70");
+  g_assert_cmpstr(g_array_index(copy->classes, OmClass, 1).source, ==, "ominfer71");
 }
 
 static void test_misfits(void)
@@ -347,10 +453,15 @@ int main(int argc, char **argv)
   g_test_add_func("/decoder/inverts-every-mapping", test_inverts_every_mapping);
   g_test_add_func("/decoder/aipp-window", test_aipp_window);
   g_test_add_func("/decoder/suppression-matches-plain-greedy", test_suppression_matches_plain_greedy);
+  g_test_add_func("/decoder/oriented-twins-are-suppressed", test_oriented_twins_are_suppressed);
   g_test_add_func("/decoder/labels-and-filter", test_labels_and_filter);
   g_test_add_func("/decoder/second-stage", test_second_stage);
   g_test_add_func("/decoder/not-finite-gives-nothing", test_not_finite_gives_nothing);
   g_test_add_func("/decoder/any-outputs-are-safe", test_any_outputs_are_safe);
+  g_test_add_func("/decoder/every-family-has-an-example", test_every_family_has_an_example);
+  g_test_add_func("/decoder/far-keypoints-stay-finite", test_far_keypoints_stay_finite);
+  g_test_add_func("/decoder/limits", test_limits);
+  g_test_add_func("/decoder/sources-live-with-the-results", test_sources_live_with_the_results);
   g_test_add_func("/decoder/misfits", test_misfits);
   g_test_add_func("/decoder/own-decoder", test_own_decoder);
   g_test_add_func("/decoder/results-follow-the-frame", test_results_follow_the_frame);

@@ -5,7 +5,6 @@
 
 #include <gst/om/meta.h>
 
-#define BOX(...) (&(OmBox){__VA_ARGS__})
 #define SOURCE "videotestsrc num-buffers=4 ! video/x-raw,format=NV12,width=640,height=320"
 
 static char *detector, *classifier;

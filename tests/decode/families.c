@@ -4,8 +4,6 @@
 
 #include <math.h>
 
-#define BOX(...) (&(OmBox){__VA_ARGS__})
-
 static void test_yolox(void)
 {
   g_autoptr(Rig) rig = rig_new("yolox", 64, 64, "node;0;output:1,84,85:float16");
@@ -58,18 +56,43 @@ static void test_pose(void)
 {
   g_autoptr(Rig) planes = rig_new("yolov8-pose", 64, 64, "output0:1,56,84");
   g_autoptr(Rig) rows = rig_new("yolo26-pose", 64, 64, "output0:1,300,57");
-  RIG_WRITE(planes, 0, 7, 84, 30, 30, 10, 8, 0.9f, 1, 18, 0.1f, 33, 34, 0.7f);
-  RIG_WRITE(rows, 0, 57, 1, 25, 26, 35, 34, 0.9f, 0, 1, 18, 0.1f, 33, 34, 0.7f);
+  RIG_WRITE(planes, 0, 7, 84, 30, 30, 10, 8, 0.9f, 3, 18, 0.1f, 33, 34, 0.7f);
+  RIG_WRITE(rows, 0, 57, 1, 25, 26, 35, 34, 0.9f, 0, 3, 18, 0.1f, 33, 34, 0.7f);
   for (int i = 0; i < 2; i++) {
     rig_set_frame(i ? rows : planes, &(OmFrame){.width = 128, .height = 64});
     g_autoptr(OmResults) results = rig_decode(i ? rows : planes);
     OmObject *person = assert_object(results, 0, i ? NULL : "person", 0.9f, BOX(50, 20, 20, 16));
     g_assert_cmpuint(person->keypoints->len, ==, 17);
-    assert_keypoint(person, 0, 2, 4, 0.1f);
+    assert_keypoint(person, 0, 6, 4, 0.1f);
     assert_keypoint(person, 1, 66, 36, 0.7f);
   }
   g_autoptr(Rig) many_classes = rig_new("yolov8-pose", 64, 64, "output0:1,135,84");
   rig_refuse(many_classes, "keypoint-shape");
+}
+
+/* Each of these divides into one class and points of three values, and is something else. */
+static void test_pose_of_unstated_shape(void)
+{
+  g_autoptr(Rig) four_classes = rig_new("yolov8-pose", 64, 64, "output0:1,11,84");
+  RIG_WRITE(four_classes, 0, 7, 84, 30, 30, 10, 8, 0, 0.9f, 0, 0, 33, 34, 0.7f);
+  rig_refuse(four_classes, "keypoint-shape");
+  RIG_WRITE(four_classes, 0, 7, 84, 30, 30, 10, 8, 0.9f, 0);
+  rig_refuse(four_classes, "keypoint-shape");
+  four_classes->options.labels = write_file("four", "a\nb\nc\nd");
+  g_autoptr(OmResults) results = rig_decode(four_classes);
+  assert_keypoint(assert_object(results, 0, "a", 0.9f, BOX(25, 26, 10, 8)), 0, 33, 34, 0.7f);
+
+  g_autoptr(Rig) pairs = rig_new("yolov8-pose", 64, 64, "output0:1,11,84");
+  RIG_WRITE(pairs, 0, 7, 84, 30, 30, 10, 8, 0.9f, 26, 27, 28, 29, 30, 31);
+  rig_refuse(pairs, "keypoint-shape");
+  g_autoptr(Rig) rows_of_pairs = rig_new("yolo26-pose", 64, 64, "output0:1,300,12");
+  RIG_WRITE(rows_of_pairs, 0, 0, 1, 25, 26, 35, 34, 0.9f, 0, 26, 27, 28, 29, 30, 31);
+  rig_refuse(rows_of_pairs, "keypoint-shape");
+
+  g_autoptr(Rig) one_class = rig_new("yolov8-pose", 64, 64, "output0:1,11,84");
+  RIG_WRITE(one_class, 0, 7, 84, 30, 30, 10, 8, 0.9f, 26, 27, 1, 29, 30, 1);
+  one_class->options.labels = four_classes->options.labels;
+  rig_refuse(one_class, "keypoint-shape");
 }
 
 static void test_masks(void)
@@ -246,6 +269,27 @@ static void test_segmentation(void)
   }
 }
 
+/* It must not make the probabilities around it pass for logits. */
+static void test_one_value_not_finite(void)
+{
+  for (int i = 0; i < 2; i++) {
+    float odd = i ? INFINITY : NAN;
+    g_autoptr(Rig) attributes = rig_new("multi-label", 8, 8, "out:1,3");
+    RIG_WRITE(attributes, 0, 0, 1, odd, 0.01f, 0.9f);
+    assert_scores(attributes, "2=90");
+    g_autoptr(Rig) classes = rig_new("classifier", 8, 8, "out:1,2");
+    RIG_WRITE(classes, 0, 0, 1, odd, 0.01f);
+    assert_scores(classes, "");
+    g_autoptr(Rig) map = rig_new("segmentation", 8, 8, "out:1,1,2,2");
+    RIG_WRITE(map, 0, 0, 1, odd, 0.01f, 0.9f, 0.2f);
+    g_autoptr(OmResults) results = rig_decode(map);
+    g_assert_cmpmem(results->segmentation.pixels->data, 4, "\0\0\1\0", 4);
+  }
+  g_autoptr(Rig) masked = rig_new("classifier", 8, 8, "out:1,3");
+  RIG_WRITE(masked, 0, 0, 1, -INFINITY, logf(3), 0);
+  assert_scores(masked, "1=75");
+}
+
 int main(int argc, char **argv)
 {
   g_test_init(&argc, &argv, NULL);
@@ -254,6 +298,8 @@ int main(int argc, char **argv)
   g_test_add_func("/families/yolov8", test_yolov8);
   g_test_add_func("/families/end-to-end", test_end_to_end);
   g_test_add_func("/families/pose", test_pose);
+  g_test_add_func("/families/pose-of-unstated-shape", test_pose_of_unstated_shape);
+  g_test_add_func("/families/one-value-not-finite", test_one_value_not_finite);
   g_test_add_func("/families/masks", test_masks);
   g_test_add_func("/families/oriented", test_oriented);
   g_test_add_func("/families/yunet", test_yunet);

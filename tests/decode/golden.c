@@ -40,7 +40,8 @@ static char *rgb_source(const char *still)
   return g_strdup_printf("filesrc location=%s ! pngdec", picture);
 }
 
-/* In BT.709 at limited range. The stills are RGB, with sides that are multiples of 4. */
+/* In BT.709 at limited range, with chroma between its pixels. The stills are RGB, with sides that are
+ * multiples of 4. */
 static char *nv12_source(const char *still)
 {
   g_autofree char *source = rgb_source(still);
@@ -65,8 +66,9 @@ static char *nv12_source(const char *still)
   g_autofree char *path = test_scratch_path("still.nv12");
   g_assert_true(g_file_set_contents(path, (char *)nv12, (gssize)(pixels * 3 / 2), NULL));
   return g_strdup_printf(
-      "filesrc location=%s ! rawvideoparse format=nv12 width=%d height=%d colorimetry=bt709", path,
-      info.width, info.height);
+      "filesrc location=%s ! rawvideoparse format=nv12 width=%d height=%d colorimetry=bt709 "
+      "! capssetter caps=video/x-raw,chroma-site=jpeg",
+      path, info.width, info.height);
 }
 
 static char *make_source(Source kind, const char *still)

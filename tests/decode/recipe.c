@@ -114,7 +114,8 @@ static void test_wrong_settings(void)
       {{.input_size = "0x64x64"}, "WIDTHxHEIGHT"},
       {{.input_size = "32x32"}, "fixed at [1,3,64,64]"},
       {{.labels = "/nonexistent/labels"}, "cannot read /nonexistent/labels"},
-      {{.labels = "/dev/zero"}, "larger than"},
+      {{.labels = "/dev/zero"}, "larger than the 16 MiB"},
+      {{.input_size = "16385x64"}, "from 1 to 16384"},
   };
   for (guint i = 0; i < G_N_ELEMENTS(cases); i++)
     expect_of(IMAGE, YOLOX, &cases[i].settings, NULL, cases[i].message);
@@ -208,6 +209,38 @@ static void test_label_files(void)
   expect_of(IMAGE, YOLOX, SETTINGS(.labels = write_file("l", "\n \n")), NULL, "must hold 1 to");
 }
 
+static void test_most_labels(void)
+{
+  g_autoptr(GString) lines = g_string_new(NULL);
+  g_autoptr(GString) yaml = g_string_new("names:\n");
+  for (int i = 0; i < 100000; i++) {
+    g_string_append(lines, "a\n");
+    g_string_append(yaml, "- a\n");
+  }
+  expect_of(IMAGE, YOLOX, SETTINGS(.labels = write_file("l", lines->str)), NULL, "labels|a|a");
+  expect_of(IMAGE, YOLOX, SETTINGS(.labels = write_file("l.yaml", yaml->str)), NULL, "labels|a|a");
+  g_string_append(lines, "a\n");
+  g_string_append(yaml, "- a\n");
+  expect_of(IMAGE, YOLOX, SETTINGS(.labels = write_file("l", lines->str)), NULL, "1 to 100000 labels");
+  expect_of(IMAGE, YOLOX, SETTINGS(.labels = write_file("l.yaml", yaml->str)), NULL, "100000 items");
+}
+
+/* Labels that the process has already cost nothing more. */
+static void test_labels_are_bounded(void)
+{
+  g_autoptr(OmModelInfo) info = make_info(IMAGE, YOLOX);
+  for (const char *letter = "aabacdeb"; *letter; letter++) {
+    g_autofree char *label = g_strnfill(13 << 20, *letter);
+    set_metadata(info, "om.labels", label);
+    g_autoptr(GError) error = NULL;
+    om_recipe_unref(om_recipe_new(info, NULL, NULL, &error));
+    if (*letter == 'e')
+      assert_message(error, "64 MiB of different labels");
+    else
+      g_assert_no_error(error);
+  }
+}
+
 static void test_modelinfo(void)
 {
   static const char *const cases[][2] = {
@@ -255,7 +288,7 @@ static void test_ultralytics(void)
       {"task: depth\n", "the task 'depth' in /"},
       {"task: detect\nnames: [a\nb: c: d", "is not valid YAML"},
       {"a: [[[[[[[[[[[[[[[[[[[[[[[[[[[[[[[[[[[[[[[[1]]]]]]]]]]]]]]]]]]]]]]]]]]]]]]]]]]]]]]]]",
-       "nests deeper"},
+       "nests deeper than 32"},
   };
   g_hash_table_remove_all(info->metadata);
   for (guint i = 0; i < G_N_ELEMENTS(files); i++) {
@@ -330,6 +363,8 @@ int main(int argc, char **argv)
   g_test_add_func("/recipe/dynamic-sizes", test_dynamic_sizes);
   g_test_add_func("/recipe/further-inputs", test_further_inputs);
   g_test_add_func("/recipe/label-files", test_label_files);
+  g_test_add_func("/recipe/most-labels", test_most_labels);
+  g_test_add_func("/recipe/labels-are-bounded", test_labels_are_bounded);
   g_test_add_func("/recipe/modelinfo", test_modelinfo);
   g_test_add_func("/recipe/ultralytics", test_ultralytics);
   g_test_add_func("/recipe/stored-metadata", test_stored_metadata);

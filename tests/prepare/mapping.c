@@ -1,5 +1,6 @@
 #include <math.h>
 #include <om/prepare.h>
+#include <string.h>
 
 static OmMapping map(OmFrame frame, int width, int height, OmFit fit)
 {
@@ -79,7 +80,7 @@ static void test_bad_frames_are_refused(void)
     g_autoptr(GError) error = NULL;
     OmMapping mapping;
     g_assert_false(om_mapping_init(&mapping, &frames[i], 8, 8, OM_FIT_STRETCH, &error));
-    g_assert_nonnull(error);
+    g_assert_nonnull(strstr(error->message, i < 2 ? "1 to 32768" : i < 5 ? "not inside" : "orientation"));
   }
 }
 

@@ -33,7 +33,7 @@ OM_API void om_recipe_unref(OmRecipe *recipe);
 
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(OmRecipe, om_recipe_unref)
 
-/* Returns: interned; "raw" if no decoder is known. */
+/* Returns: (transfer none): a name that lasts as long as the process; "raw" if no decoder is known. */
 OM_API const char *om_recipe_get_family(const OmRecipe *recipe);
 /* Returns: (transfer none) (nullable) (element-type utf8): the interned labels that came with the model.
  * Without any, a decoder uses its family's own where the number of classes agrees. */
@@ -51,8 +51,8 @@ typedef struct {
 } OmFeed;
 
 /* A model of dynamic size follows the input size of the recipe or else the aspect ratio of @frame, whose
- * pixels are not read. Pass NULL for crops, which then all get the family's usual size. Returns: (transfer
- * full) (nullable) */
+ * pixels are not read. Pass NULL for crops, which then all get the family's usual size.
+ * Returns: (transfer full) (nullable) */
 OM_API OmFeed *om_feed_new(const OmRecipe *recipe, const OmFrame *frame, GError **error)
     G_GNUC_WARN_UNUSED_RESULT;
 /* Accepts NULL. */
@@ -60,10 +60,9 @@ OM_API void om_feed_free(OmFeed *feed);
 
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(OmFeed, om_feed_free)
 
-/* What a conversion stores, so that the new file needs nothing beside it: whatever @settings, the files
- * beside
- * @path and the metadata say, labels included. It fails for a setting that is wrong, but not for one that is
- * missing, since a model need not take pictures at all.
+/* What a conversion stores, so that the new file needs nothing beside it: whatever @settings, the
+ * files beside @path and the metadata say, labels included. It fails for a setting that is wrong, but not for
+ * one that is missing, since a model need not take pictures at all.
  * Returns: (transfer full) (nullable) (element-type utf8 utf8): entries to add to the model's metadata. */
 OM_API GHashTable *om_recipe_make_metadata(const OmModelInfo *info, const char *path,
                                            const OmRecipeSettings *settings, GError **error)

@@ -1,8 +1,9 @@
 /* What was found in one frame, in that frame's pixels.
  *
- * Every text here is interned (g_intern_string): it is never freed, and equal texts are equal pointers. The
- * arrays and tensors that hang from an object, a mask or the frame are shared between copies, so replace them
- * rather than write to them. Only OmResults.objects and its elements belong to one copy alone.
+ * Labels are interned (g_intern_string), as GStreamer's metas need: they are never freed, and equal ones are
+ * equal pointers. The sources, arrays and tensors that hang from an object, a mask or the frame are counted
+ * references, shared between copies, so replace them rather than write to them. Only OmResults.objects and
+ * its elements belong to one copy alone.
  * Thread-safety: any number of threads may read and copy results that none is changing. */
 #pragma once
 
@@ -33,7 +34,7 @@ typedef struct {
   const char *label; /* (nullable) if the model has no labels */
   int class_id;
   float score;
-  const char *source; /* (nullable) the element that ran the model */
+  GRefString *source; /* (nullable) the element that ran the model; in one array, one pointer for each */
 } OmClass;
 
 /* A coarse picture stretched over @area of the frame. */
@@ -59,7 +60,7 @@ typedef struct {
   gboolean foreign;     /* taken over from another plugin's region, not found by a decoder */
   GArray *classes;      /* (nullable) (element-type OmClass) from second stages, each one's best first */
   OmTensor *embedding;  /* (nullable) float32 [length], of length 1 by the L2 norm */
-  const char *source;   /* (nullable) the element that ran the model */
+  GRefString *source;   /* (nullable) the element that ran the model */
 } OmObject;
 
 typedef struct {
