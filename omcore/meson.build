@@ -49,6 +49,7 @@ omcore_static = static_library('omcore-internal', omcore_sources, proto_generate
   link_whole: kernel_libs,
   gnu_symbol_visibility: 'hidden')
 omcore = shared_library('omcore',
+  include_directories: omcore_public_inc,
   link_whole: omcore_static,
   dependencies: omcore_deps,
   version: meson.project_version(),

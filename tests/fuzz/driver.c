@@ -4,6 +4,8 @@
 #include "backend/cpu/pool.h"
 #include "format/container.h"
 
+#include <string.h>
+
 int LLVMFuzzerInitialize(int *argc, char ***argv);
 int LLVMFuzzerTestOneInput(const guint8 *data, size_t size);
 size_t LLVMFuzzerCustomMutator(guint8 *data, size_t size, size_t max_size, unsigned seed);
@@ -48,11 +50,25 @@ int LLVMFuzzerTestOneInput(const guint8 *data, size_t size)
   return 0;
 }
 
+/* Changes the text before the first zero byte, and keeps the model after it. */
+static size_t mutate_hints(guint8 *data, size_t size, size_t max_size)
+{
+  const size_t length = strnlen((char *)data, size), rest = size - length;
+  g_autofree guint8 *model = g_memdup2(data + length, rest);
+  if (!rest || rest >= max_size)
+    return 0;
+  const size_t mutated = strnlen((char *)data, LLVMFuzzerMutate(data, length, max_size - rest));
+  memcpy(data + mutated, model, rest);
+  return mutated + rest;
+}
+
 size_t LLVMFuzzerCustomMutator(guint8 *data, size_t size, size_t max_size, unsigned seed)
 {
   g_autoptr(GRand) rand = g_rand_new_with_seed(seed);
   size_t mutated = 0;
-  if (seed % 8 && om_container_recognise(data, size))
+  if (g_str_equal(target->name, "hints"))
+    mutated = mutate_hints(data, size, max_size);
+  else if (seed % 8 && om_container_recognise(data, size))
     mutated = fuzz_mutate_container(data, size, max_size, rand);
   else if (seed % 8 && g_str_equal(target->name, "onnx"))
     mutated = fuzz_mutate_onnx(data, size, max_size, rand);

@@ -1,4 +1,5 @@
-fuzz_targets = static_library('fuzz-targets', 'targets.c', 'planner.c', dependencies: omcore_internal_dep)
+fuzz_targets = static_library('fuzz-targets', 'grow.c', 'planner.c', 'targets.c', 'video.c',
+  dependencies: omcore_internal_dep)
 fuzz_kwargs = {'link_with': fuzz_targets, 'dependencies': omcore_internal_dep}
 test('fuzz-findings',
   executable('test-findings', 'replay.c', kwargs: fuzz_kwargs,

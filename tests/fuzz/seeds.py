@@ -3,6 +3,7 @@
 
 import contextlib
 import io
+import struct
 import sys
 import tempfile
 from pathlib import Path
@@ -13,6 +14,7 @@ import onnx.parser
 TESTS = Path(__file__).resolve().parent.parent
 sys.path[:0] = [str(TESTS / name) for name in ("lift", "operators", "support")]
 LARGEST = 16384
+HEADER = '<ir_version: 9, opset_import: ["" : 18, "local" : 1]>'
 
 PROGRAMS = [
     """g (float[2,3] x, bool c) => (float[2,3] y) {
@@ -49,6 +51,35 @@ PROGRAMS = [
          d = DepthToSpace <blocksize = 2> (s) c = Conv <strides = [1,1], pads = [1,1,1,1]> (d, w)
          a = GlobalAveragePool(c) f = Flatten(a) m = Gemm <transB = 1> (f, k) y = Softmax(m) }""",
 ]
+# The outputs of each family for an input of 32x32, which has 21 cells, with what its exporter would add.
+NAMES = "{0: 'cat', 1: \"it's\"}"
+HEADS = [
+    ({"output": [1, 21, 7]}, {}),
+    ({"y": [1, 63, 7]}, {"names": NAMES, "stride": "32"}),
+    ({"y": [1, 6, 21]}, {"names": NAMES, "task": "detect", "imgsz": "[32, 32]"}),
+    ({"y": [1, 9, 6]}, {"names": NAMES, "task": "detect"}),
+    ({"y": [1, 12, 21]}, {"names": NAMES, "task": "pose", "kpt_shape": "[2, 3]"}),
+    ({"y": [1, 38, 21], "z": [1, 32, 8, 8]}, {"names": NAMES, "task": "segment"}),
+    ({"y": [1, 7, 21]}, {"names": NAMES, "task": "obb"}),
+    ({"y": [1, 2]}, {"names": NAMES, "task": "classify"}),
+    ({"y": [1, 9, 6]}, {"names": NAMES, "task": "detect", "head": "RTDETRDecoder"}),
+    ({f"y{i}": [1, 16 >> i % 3 * 2, [1, 1, 4, 10][i // 3]] for i in range(12)}, {}),
+    ({"y": [1, 61, 2], "z": [1, 61, 4]}, {}),
+    (
+        {
+            f"{k}_pred_stride_{8 << i}": [1, 16 >> 2 * i, n]
+            for k, n in [("cls", 3), ("dis", 32)]
+            for i in range(3)
+        },
+        {},
+    ),
+    ({"y": [1, 85, 2, 2]}, {}),
+    ({"logits": [1, 5, 92], "pred_boxes": [1, 5, 4]}, {}),
+    ({"y": [1, 3, 8, 8]}, {"om.family": "heatmap-pose"}),
+    ({"y": [1, 3, 8, 8]}, {"om.family": "deeplab"}),
+    ({"y": [1, 16]}, {"om.family": "openvino-reid"}),
+    ({"b": [1, 5, 4], "c": [1, 5], "s": [1, 5], "n": [1]}, {"om.family": "ssd"}),
+]
 AIPP = [
     "aipp_op { aipp_mode: dynamic max_src_image_size: 1000 related_input_rank: 0 }",
     """aipp_op { aipp_mode: static input_format: YUV420SP_U8 csc_switch: true rbuv_swap_switch: true
@@ -73,25 +104,63 @@ def onnx_models():
                     seen.add(node.name)
                     yield model
     for text in PROGRAMS:
-        header = '<ir_version: 9, opset_import: ["" : 18, "local" : 1]>'
-        yield onnx.parser.parse_model(header + text).SerializeToString()
+        yield onnx.parser.parse_model(HEADER + text).SerializeToString()
+
+
+def models_for_video():
+    """Each output is a piece of the picture."""
+    for outputs, metadata in HEADS:
+        ports, constants, nodes = (
+            [],
+            ["int64[1] zero = {0}", "int64[1] all = {-1}"],
+            ["flat = Reshape(x, all)"],
+        )
+        for name, shape in outputs.items():
+            dims = ",".join(map(str, shape))
+            ports.append(f"float[{dims}] {name}")
+            constants += [
+                f"int64[1] {name}_n = {{{np.prod(shape)}}}",
+                f"int64[{len(shape)}] {name}_s = {{{dims}}}",
+            ]
+            nodes.append(f"{name}_p = Slice(flat, zero, {name}_n) {name} = Reshape({name}_p, {name}_s)")
+        text = (
+            f"g (float[1,3,32,32] x) => ({','.join(ports)}) <{','.join(constants)}> {{ {' '.join(nodes)} }}"
+        )
+        model = onnx.parser.parse_model(HEADER + text)
+        onnx.helper.set_model_props(model, metadata)
+        yield model.SerializeToString()
+
+
+def svp_model():
+    def tagged(tag, value):
+        return struct.pack("<HH", 5 << 13 | tag, len(value)) + value
+
+    dims = struct.pack("<4I", 1, 3, 4, 4)
+    ports = tagged(0x50, tagged(0x58, b"x") + tagged(0x5A, dims)) + tagged(
+        0x60, tagged(0x66, b"y") + tagged(0x69, dims)
+    )
+    values = tagged(0x06, b"1.0") + tagged(0x0D, b"net") + tagged(0x40, ports)
+    return b"PICO" + struct.pack("<7I", 0, 32 + len(values), 32, 0, 0, 32 + len(values), 0) + values
 
 
 def compiled_models():
-    """The lifter's tests write a file and hand it to omtool; here it is kept instead."""
+    """The lifter's tests write a file and hand it to omtool; here it is kept instead, with any hints."""
     import harness
     import omtool
     import tap
 
-    models = []
+    models, hinted = [], []
 
-    def keep(graph, folder, *_, **__):
+    def keep(graph, folder, hints=None):
         models.append(graph.save(folder / "model.om").read_bytes())
+        if hints:
+            hinted.append(hints.encode() + b"\0" + models[-1])
 
     def stop(*_, **__):
         raise tap.Skip
 
-    harness.check = harness.check_refusal = keep
+    harness.check = keep
+    harness.check_refusal = lambda graph, folder, *_: keep(graph, folder)
     harness.omtool = omtool.omtool = stop
     tap.main = lambda tests: None
     for name in ["operators", "fusion", "structure"]:
@@ -101,7 +170,7 @@ def compiled_models():
                 with contextlib.suppress(tap.Skip):
                     test(Path(folder))
                 models += (path.read_bytes() for path in Path(folder).glob("*.om"))
-    return set(models)
+    return set(models), hinted
 
 
 def arrays():
@@ -114,15 +183,18 @@ def arrays():
 
 def main():
     root, random = Path(sys.argv[1]), np.random.default_rng(0)
+    compiled, hinted = compiled_models()
     seeds = {
-        "onnx": onnx_models(),
-        "lift": compiled_models(),
+        "container": [*sorted(compiled, key=len)[::16], svp_model()],
+        "lift": compiled,
+        "hints": hinted,
+        "onnx": [*onnx_models(), *models_for_video()],
+        "frames": (random.bytes(length) for length in range(20, 160)),
         "planner": (random.bytes(length) for length in range(20, 160)),
         "npy": arrays(),
         "aipp": map(str.encode, AIPP),
         "places": map(str.encode, PLACES),
     }
-    seeds["container"] = sorted(seeds["lift"], key=len)[::16]
     for target, inputs in seeds.items():
         (root / target).mkdir(parents=True, exist_ok=True)
         for number, data in enumerate(data for data in inputs if len(data) <= LARGEST):

@@ -4,21 +4,34 @@
 #include "format/file.h"
 #include "import/source.h"
 
+#include <glib/gstdio.h>
 #include <om/builder.h>
 #include <om/compiled.h>
 #include <om/counter.h>
 #include <om/model.h>
 #include <om/npy.h>
+#include <string.h>
 
 enum { SMALL_TENSOR = 1 << 16, SMALL_WORK = 1 << 27, UNKNOWN_LENGTH = 2 };
 
-/* A call gives either a result or a reason, and the reason can be printed. */
+gboolean fuzz_check_outcome(gboolean succeeded, GError **error)
+{
+  g_assert_true(succeeded ? !*error : *error && *(*error)->message);
+  g_clear_error(error);
+  return succeeded;
+}
+
 static gboolean check_outcome(gconstpointer result, GError **error)
 {
-  g_assert_true(!result != !*error);
-  g_assert_true(result || *(*error)->message);
-  g_clear_error(error);
-  return result != NULL;
+  return fuzz_check_outcome(result != NULL, error);
+}
+
+/* Returns: (transfer full): a path in a folder that the process keeps to itself. */
+static char *scratch_path(const char *name)
+{
+  static char *folder;
+  folder = folder ? folder : g_dir_make_tmp("om-fuzz-XXXXXX", NULL);
+  return g_build_filename(folder, name, NULL);
 }
 
 OmTensor *fuzz_tensor(OmType type, const OmShape *shape, guint salt)
@@ -63,11 +76,11 @@ static void choose_shapes(const OmModelInfo *info, OmShape *shapes)
   }
 }
 
-/* Import or lifting, specialising, planning and execution. */
-static gboolean run_model(GBytes *input)
+/* Import or lifting, specialising, planning and execution. @path: (nullable) a file that holds @input */
+static gboolean run_model_at(GBytes *input, const char *path)
 {
   GError *error = NULL;
-  g_autoptr(OmSource) source = om_source_new_from_bytes(input, NULL, &error);
+  g_autoptr(OmSource) source = om_source_new_from_bytes(input, path, &error);
   if (!check_outcome(source, &error))
     return FALSE;
   const OmModelInfo *info = source->info;
@@ -90,19 +103,44 @@ static gboolean run_model(GBytes *input)
     if (!inputs->pdata[i])
       return FALSE;
   }
-  g_autoptr(OmModel) model =
-      om_model_load_bytes(input, &(OmDeviceOptions){"cpu", .threads = 1}, NULL, NULL, &error);
+  g_autoptr(OmModel) model = path ? om_model_load(path, &FUZZ_DEVICE, NULL, NULL, &error)
+                                  : om_model_load_bytes(input, &FUZZ_DEVICE, NULL, NULL, &error);
   if (!check_outcome(model, &error))
     return FALSE;
   if (!small) {
     size_t size;
     const gboolean planned =
         om_model_get_work_size(model, (OmTensor **)inputs->pdata, inputs->len, &size, &error);
-    return check_outcome(planned ? model : NULL, &error);
+    return fuzz_check_outcome(planned, &error);
   }
   g_autoptr(GPtrArray) outputs = om_model_run(model, (OmTensor **)inputs->pdata, inputs->len, NULL, &error);
   g_assert_true(!outputs || outputs->len == info->n_outputs);
+  if (outputs)
+    fuzz_run_on_video(model, graph);
   return check_outcome(outputs, &error);
+}
+
+static gboolean run_model(GBytes *input)
+{
+  return run_model_at(input, NULL);
+}
+
+/* The text of a hints file, then a zero byte, then the model. */
+static gboolean fuzz_hints(GBytes *input)
+{
+  gsize size;
+  const char *data = g_bytes_get_data(input, &size), *end = size ? memchr(data, 0, size) : NULL;
+  if (!end)
+    return FALSE;
+  const gsize length = end - data;
+  g_autoptr(GBytes) model = g_bytes_new(end + 1, size - length - 1);
+  g_autofree char *path = scratch_path("model.om"), *hints_path = om_hints_path(path);
+  g_assert_true(g_file_set_contents(hints_path, data, (gssize)length, NULL) &&
+                g_file_set_contents(path, end + 1, (gssize)g_bytes_get_size(model), NULL));
+  const gboolean accepted = run_model_at(model, path);
+  g_unlink(path);
+  g_unlink(hints_path);
+  return accepted;
 }
 
 /* Everything that `omtool inspect` asks, and writing the file again. */
@@ -141,6 +179,9 @@ static gboolean fuzz_container(GBytes *input)
   if (!check_outcome(file, &error))
     return FALSE;
   describe(file, 1);
+  g_autofree char *mobile = scratch_path("model.omc");
+  if (fuzz_check_outcome(om_file_export_mobile(file, mobile, OM_MOBILE_KIRIN_X90, FALSE, &error), &error))
+    g_unlink(mobile);
   return run_model(input);
 }
 
@@ -199,9 +240,9 @@ static gboolean fuzz_places(GBytes *input)
 const FuzzTarget *fuzz_find_target(const char *name)
 {
   static const FuzzTarget targets[] = {
-      {"container", fuzz_container}, {"lift", run_model}, {"onnx", run_model},
-      {"planner", fuzz_planner},     {"npy", fuzz_npy},   {"aipp", fuzz_aipp},
-      {"places", fuzz_places},
+      {"container", fuzz_container}, {"lift", run_model},     {"onnx", run_model},
+      {"planner", fuzz_planner},     {"npy", fuzz_npy},       {"aipp", fuzz_aipp},
+      {"places", fuzz_places},       {"frames", fuzz_frames}, {"hints", fuzz_hints},
   };
   for (size_t i = 0; i < G_N_ELEMENTS(targets); i++)
     if (g_strcmp0(name, targets[i].name) == 0)
