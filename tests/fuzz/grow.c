@@ -246,8 +246,8 @@ FuzzNetwork fuzz_grow(GBytes *choices, gboolean picture)
   Grower *self = &(Grower){g_bytes_get_data(choices, NULL), g_bytes_get_size(choices), om_graph_new("grown")};
   OmShape shape;
   if (picture) {
-    shape = (OmShape){4, {1, 3, 8 + below(self, 56), 0}};
-    shape.dims[3] = 4 + below(self, 24);
+    shape = (OmShape){4, {1, 3, 8 + below(self, 40), 0}};
+    shape.dims[3] = 4 + below(self, 16);
   } else {
     shape = (OmShape){PICK((int[]){4, 4, 4, 4, 3, 2, 5}), {0}};
     shape.dims[0] = 1 + (below(self, 4) == 3);

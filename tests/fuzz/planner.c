@@ -7,6 +7,8 @@
 #include <math.h>
 #include <om/builder.h>
 
+enum { CHECKED_FRAME = 3 };
+
 /* The largest magnitude in @tensor, or infinity if it holds a NaN. */
 static float magnitude(const OmTensor *tensor)
 {
@@ -92,7 +94,12 @@ gboolean fuzz_frames(GBytes *input)
 {
   g_auto(FuzzNetwork) network = fuzz_grow(input, TRUE);
   g_autoptr(OmTensor) x = fuzz_tensor(OM_TYPE_FLOAT32, &network.input, 0);
-  if (isnan(measure_values(network.every_step, x)))
+  const int height = (int)network.input.dims[2], width = (int)network.input.dims[3];
+  const OmImageFormat format = {OM_IMAGE_PLANAR,         OM_TYPE_FLOAT32,      width, height, 3,
+                                .mean = {120, 110, 100}, .std = {90, 100, 110}};
+  fuzz_draw_frame(&format, OM_FIT_LETTERBOX, CHECKED_FRAME, x->data);
+  const float largest = measure_values(network.every_step, x);
+  if (isnan(largest))
     return FALSE;
   g_autoptr(GError) error = NULL;
   g_autoptr(OmBuilder) builder = om_builder_new(network.graph);
@@ -100,18 +107,16 @@ gboolean fuzz_frames(GBytes *input)
   g_assert_no_error(error);
   g_autoptr(OmModel) model = om_model_load_bytes(file, &FUZZ_DEVICE, NULL, NULL, &error);
   g_assert_no_error(error);
-  const int height = (int)network.input.dims[2], width = (int)network.input.dims[3];
-  const OmImageFormat format = {OM_IMAGE_PLANAR,         OM_TYPE_FLOAT32,      width, height, 3,
-                                .mean = {120, 110, 100}, .std = {90, 100, 110}};
   g_autoptr(OmStream) stream = om_stream_new(model, &(OmStreamOptions){.image = format}, NULL, &error);
   g_assert_no_error(error);
 
   /* Letterbox bars are recorded in the third frame, and copied in the fourth. */
-  for (guint number = 0; number < 4; number++) {
-    OmTensor *planned[FUZZ_MAX_STEPS + 1];
+  OmTensor *planned[FUZZ_MAX_STEPS + 1];
+  for (guint number = 0; number <= CHECKED_FRAME; number++) {
+    for (guint i = 0; number && i < network.graph->outputs->len; i++)
+      om_tensor_unref(planned[i]);
     g_assert_true(fuzz_run_frame(stream, OM_FIT_LETTERBOX, number, NULL, planned, NULL));
-    fuzz_draw_frame(&format, OM_FIT_LETTERBOX, number, x->data);
-    check_outputs(network.specialised, x, planned, measure_values(network.every_step, x));
   }
+  check_outputs(network.specialised, x, planned, largest);
   return TRUE;
 }

@@ -26,12 +26,21 @@ static gboolean check_outcome(gconstpointer result, GError **error)
   return fuzz_check_outcome(result != NULL, error);
 }
 
+static char *scratch;
+
+static void remove_scratch(void)
+{
+  g_rmdir(scratch);
+}
+
 /* Returns: (transfer full): a path in a folder that the process keeps to itself. */
 static char *scratch_path(const char *name)
 {
-  static char *folder;
-  folder = folder ? folder : g_dir_make_tmp("om-fuzz-XXXXXX", NULL);
-  return g_build_filename(folder, name, NULL);
+  if (!scratch) {
+    scratch = g_dir_make_tmp("om-fuzz-XXXXXX", NULL);
+    g_assert_cmpint(atexit(remove_scratch), ==, 0);
+  }
+  return g_build_filename(scratch, name, NULL);
 }
 
 OmTensor *fuzz_tensor(OmType type, const OmShape *shape, guint salt)
