@@ -2,6 +2,7 @@ gstommeta = shared_library('gstommeta',
   'bindings.c', 'count-meta.c', 'frame-meta.c', 'move.c', 'object-meta.c', 'regions.c', 'relations.c',
   'tensor-meta.c',
   dependencies: [gst_deps, gst_analytics_dep, omcore_dep],
+  include_directories: include_directories('../..'),
   gnu_symbol_visibility: 'hidden',
   version: meson.project_version(),
   install: true)

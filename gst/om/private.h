@@ -30,8 +30,14 @@ typedef struct {
   guint last_object; /* the highest id among the objects that are in it */
 } GstOmRelations;
 
-/* Adds @region, clipped, to @results, unless one of their first @n_known objects stands for it already. */
-void gst_om_adopt(OmResults *results, guint n_known, OmObject *region);
+typedef struct {
+  OmResults *results;
+  guint n_known; /* the objects that were there before */
+  guint64 next;  /* where the search goes on, since regions come in the order of their objects */
+} GstOmAdoption;
+
+/* Adds @region, clipped, to the results, unless a known object stands for it already. */
+void gst_om_adopt(GstOmAdoption *adoption, OmObject *region);
 void gst_om_adopt_regions(GstBuffer *buffer, OmResults *results);
 void gst_om_adopt_relations(GstBuffer *buffer, OmResults *results, const GstOmRelations *ours);
 

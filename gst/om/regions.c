@@ -6,6 +6,8 @@
 #include <math.h>
 
 #define REGION_ID_MASK 0x7f000000
+/* A quark is never freed, and a model without labels may give any number for a class. */
+#define MAX_NAMED_CLASS 99999
 
 OmRect gst_om_box_to_rect(const OmBox *box)
 {
@@ -21,6 +23,8 @@ GQuark gst_om_label_to_quark(const char *label, int class_id)
 {
   if (label)
     return g_quark_from_string(label);
+  if (class_id < 0 || class_id > MAX_NAMED_CLASS)
+    return g_quark_from_static_string("object");
   char number[16];
   g_snprintf(number, sizeof number, "%d", class_id);
   return g_quark_from_string(number);
@@ -100,25 +104,26 @@ static gboolean stands_for(const OmObject *object, const OmObject *region)
           gst_om_label_to_quark(object->label, object->class_id) == g_quark_try_string(region->label));
 }
 
-void gst_om_adopt(OmResults *results, guint n_known, OmObject *region)
+void gst_om_adopt(GstOmAdoption *adoption, OmObject *region)
 {
+  OmResults *results = adoption->results;
   if (!om_box_clip(&region->box, results->width, results->height))
     return;
-  for (guint i = 0; i < n_known; i++)
-    if (stands_for(om_results_get_object(results, i), region))
+  for (guint i = 0; i < adoption->n_known; i++)
+    if (stands_for(om_results_get_object(results, adoption->next++ % adoption->n_known), region))
       return;
   om_results_add_object(results, region);
 }
 
 void gst_om_adopt_regions(GstBuffer *buffer, OmResults *results)
 {
-  guint n_known = results->objects->len;
+  GstOmAdoption adoption = {results, results->objects->len};
   gpointer state = NULL;
   GstMeta *meta;
   while (
       (meta = gst_buffer_iterate_meta_filtered(buffer, &state, GST_VIDEO_REGION_OF_INTEREST_META_API_TYPE)))
     if (!is_mirror(meta)) {
       OmObject region = read_region((GstVideoRegionOfInterestMeta *)meta);
-      gst_om_adopt(results, n_known, &region);
+      gst_om_adopt(&adoption, &region);
     }
 }

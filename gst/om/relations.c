@@ -92,7 +92,7 @@ void gst_om_adopt_relations(GstBuffer *buffer, OmResults *results, const GstOmRe
   GstAnalyticsRelationMeta *meta = gst_buffer_get_analytics_relation_meta(buffer);
   if (!meta || gst_analytics_relation_get_length(meta) == ours->n_entries)
     return;
-  guint n_known = results->objects->len;
+  GstOmAdoption adoption = {results, results->objects->len};
   gpointer state = NULL;
   GstAnalyticsODMtd entry;
   while (gst_analytics_relation_meta_iterate(meta, &state, gst_analytics_od_mtd_get_mtd_type(), &entry)) {
@@ -103,7 +103,7 @@ void gst_om_adopt_relations(GstBuffer *buffer, OmResults *results, const GstOmRe
     if (!gst_analytics_od_mtd_get_location(&entry, &x, &y, &width, &height, &region.score))
       continue;
     region.box = (OmBox){x, y, width, height};
-    gst_om_adopt(results, n_known, &region);
+    gst_om_adopt(&adoption, &region);
   }
 }
 

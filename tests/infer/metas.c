@@ -159,6 +159,17 @@ static void test_mirror_follows_edits(void)
   g_assert_cmpint(track, ==, 7);
 }
 
+static void test_class_numbers_leave_no_quarks(void)
+{
+  GstVideoInfo info;
+  gst_video_info_set_format(&info, GST_VIDEO_FORMAT_RGB, 100, 100);
+  g_autoptr(GstBuffer) buffer = gst_buffer_new();
+  add_object(buffer, &info, &(OmObject){.class_id = 7654321, .box = {10, 10, 50, 50}});
+  g_assert_cmpuint(g_quark_try_string("7654321"), ==, 0);
+  g_assert_cmpstr(g_quark_to_string(gst_buffer_get_video_region_of_interest_meta(buffer)->roi_type), ==,
+                  "object");
+}
+
 int main(int argc, char **argv)
 {
   rig_init(&argc, &argv);
@@ -170,5 +181,6 @@ int main(int argc, char **argv)
   g_test_add_func("/metas/tee", test_tee);
   g_test_add_func("/metas/tee-after-results", test_tee_after_results);
   g_test_add_func("/metas/mirror-follows-edits", test_mirror_follows_edits);
+  g_test_add_func("/metas/class-numbers-leave-no-quarks", test_class_numbers_leave_no_quarks);
   return g_test_run();
 }
