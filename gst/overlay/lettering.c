@@ -9,6 +9,7 @@ struct GstOmLettering {
   GHashTable *stencils;
   size_t bytes;
   int size;
+  guint frame;
 };
 
 GstOmLettering *gst_om_lettering_new(void)
@@ -27,13 +28,31 @@ void gst_om_lettering_free(GstOmLettering *lettering)
   g_free(lettering);
 }
 
+static size_t count_bytes(const GstOmStencil *stencil)
+{
+  return sizeof *stencil + (size_t)stencil->stride * stencil->height;
+}
+
+static gboolean drop_if_unused(gpointer text, gpointer stencil, gpointer user_data)
+{
+  GstOmLettering *lettering = user_data;
+  if (((GstOmStencil *)stencil)->frame == lettering->frame)
+    return FALSE;
+  lettering->bytes -= count_bytes(stencil);
+  return TRUE;
+}
+
 void gst_om_lettering_begin(GstOmLettering *lettering, int size)
 {
-  if (size != lettering->size || lettering->bytes > MAX_CACHED_BYTES) {
+  if (size != lettering->size) {
     g_hash_table_remove_all(lettering->stencils);
     lettering->bytes = 0;
     lettering->size = size;
   }
+  /* What the last frame used stays, or a crowded scene would be rendered anew for each frame. */
+  if (lettering->bytes > MAX_CACHED_BYTES)
+    g_hash_table_foreach_remove(lettering->stencils, drop_if_unused, lettering);
+  lettering->frame++;
 }
 
 /* With the `pango` lock. Returns: (transfer none) */
@@ -87,7 +106,8 @@ const GstOmStencil *gst_om_lettering_get(GstOmLettering *lettering, const char *
   if (!stencil) {
     stencil = render(text, lettering->size);
     g_hash_table_insert(lettering->stencils, g_strdup(text), stencil);
-    lettering->bytes += sizeof *stencil + (size_t)stencil->stride * stencil->height;
+    lettering->bytes += count_bytes(stencil);
   }
+  stencil->frame = lettering->frame;
   return stencil;
 }

@@ -9,6 +9,7 @@ typedef struct GstOmLettering GstOmLettering;
 typedef struct {
   int width, height; /* the height is the same for all text of one size */
   int stride;
+  guint frame; /* private: the last that used it */
   guint8 coverage[];
 } GstOmStencil;
 
