@@ -9,6 +9,7 @@
 #include <errno.h>
 #include <mosquitto.h>
 #include <om/text.h>
+#include <signal.h>
 #include <string.h>
 #include <sys/eventfd.h>
 #include <unistd.h>
@@ -230,6 +231,12 @@ static gboolean take_hurry(GstOmBroker *broker)
 static gpointer run(gpointer data)
 {
   GstOmBroker *broker = data;
+  /* A write to a connection that the broker has closed must not end the process. */
+  sigset_t pipe_signal;
+  sigemptyset(&pipe_signal);
+  sigaddset(&pipe_signal, SIGPIPE);
+  pthread_sigmask(SIG_BLOCK, &pipe_signal, NULL);
+
   int delay = FIRST_RETRY_MS;
   do {
     gboolean hurry = take_hurry(broker);
