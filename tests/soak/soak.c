@@ -57,7 +57,7 @@ static TestPipeline *camera_new(const char *model, int frames)
   return test_pipeline_new(
       "videotestsrc num-buffers=%d pattern=black ! video/x-raw,format=NV12,width=32,height=32 ! "
       "ominfer name=infer model=%s family=yolov10 device=%s ! omtensordec ! omtrack ! "
-      "omcount lines=door:0,0.5,1,0.5 ! ompublish location=/dev/null ! fakesink",
+      "omcount lines=door:0,0.5,1,0.5 ! ompublish location=/dev/null ! omoverlay ! fakesink",
       frames, model, device ? device : "cpu");
 }
 
