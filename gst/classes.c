@@ -11,7 +11,7 @@ struct GstOmClasses {
   const char *property;
   GArray *entries;
   GHashTable *folded; /* from each interned label that has come by */
-  gboolean in_doubt;
+  GstOmClassesState state;
 };
 
 static void clear_entry(gpointer data)
@@ -122,25 +122,43 @@ gboolean gst_om_classes_check(GstOmClasses *self, GstBuffer *buffer, GError **er
   const OmResults *results = gst_om_buffer_get_results(buffer);
   if (!results || !results->analysed || !whole_frame_was_seen(buffer) || has_foreign_objects(results))
     return TRUE;
-  self->in_doubt = FALSE;
+  gboolean in_doubt = FALSE;
   for (guint i = 0; i < self->entries->len; i++) {
     Entry *entry = &g_array_index(self->entries, Entry, i);
     GArray *found = find_vocabulary(self, entry, results->vocabularies);
-    if (!found && every_stage_ran(buffer))
+    if (!found && every_stage_ran(buffer)) {
+      g_clear_pointer(&entry->vocabulary, g_array_unref);
+      self->state = GST_OM_CLASSES_MISSING;
       return om_fail(error, OM_ERROR_SETTINGS,
                      "%s names \"%s\", but nothing upstream finds objects of that class; use labels or class "
                      "numbers of the model that omtensordec keeps",
                      self->property, entry->text);
+    }
     if (found && found != entry->vocabulary) {
       g_clear_pointer(&entry->vocabulary, g_array_unref);
       entry->vocabulary = g_array_ref(found);
     }
-    self->in_doubt |= !entry->vocabulary;
+    in_doubt |= !entry->vocabulary;
   }
+  if (!in_doubt || self->state != GST_OM_CLASSES_MISSING)
+    self->state = in_doubt ? GST_OM_CLASSES_IN_DOUBT : GST_OM_CLASSES_FOUND;
   return TRUE;
 }
 
-gboolean gst_om_classes_in_doubt(const GstOmClasses *self)
+GstOmClassesState gst_om_classes_get_state(const GstOmClasses *self)
 {
-  return self->in_doubt;
+  return self->state;
+}
+
+gboolean gst_om_classes_judge(const char *property, const char *text, const GstOmTrial *trial, GError **error)
+{
+  g_autoptr(GstOmClasses) self = gst_om_classes_new(property, text);
+  for (guint i = 0; self && i < self->entries->len; i++) {
+    const Entry *entry = &g_array_index(self->entries, Entry, i);
+    if (find_vocabulary(self, entry, trial->old_vocabularies) &&
+        !find_vocabulary(self, entry, trial->new_vocabularies))
+      return om_fail(error, OM_ERROR_SETTINGS, "%s names \"%s\", which only the old model finds", property,
+                     entry->text);
+  }
+  return TRUE;
 }

@@ -2,6 +2,8 @@
  * Thread-safety: one thread at a time. */
 #pragma once
 
+#include "trial.h"
+
 #include <gst/om/meta.h>
 
 typedef struct GstOmClasses GstOmClasses;
@@ -18,5 +20,18 @@ gboolean gst_om_classes_contain(GstOmClasses *self, const char *label, int class
 /* Fails if @buffer shows that nothing upstream can find one of the classes. The regions of other plugins may
  * have any label, so without a detector of ours there is nothing to check. */
 gboolean gst_om_classes_check(GstOmClasses *self, GstBuffer *buffer, GError **error);
-/* Whether a class is still unaccounted for, because a later stage has had nothing to run on yet. */
-gboolean gst_om_classes_in_doubt(const GstOmClasses *self);
+
+typedef enum {
+  GST_OM_CLASSES_UNCHECKED,
+  GST_OM_CLASSES_FOUND,
+  GST_OM_CLASSES_IN_DOUBT, /* one is unaccounted for, because a later stage has had nothing to run on yet */
+  GST_OM_CLASSES_MISSING,  /* a check has failed, and none has found them all since */
+} GstOmClassesState;
+
+GstOmClassesState gst_om_classes_get_state(const GstOmClasses *self);
+
+/* Objects to a new model that cannot find a class of @text that the old one can. Thread-safety: safe. */
+gboolean gst_om_classes_judge(const char *property, const char *text, const GstOmTrial *trial,
+                              GError **error);
+
+G_DEFINE_AUTOPTR_CLEANUP_FUNC(GstOmClasses, gst_om_classes_free)

@@ -5,8 +5,6 @@
 
 #include <gst/om/meta.h>
 
-#include <gio/gio.h>
-
 /* Cameras' timestamps step back a little when their clocks are corrected; that is no new scene. */
 #define MAX_STEP_BACK GST_SECOND
 #define USUAL_FRAME_DURATION (GST_SECOND / 30)
@@ -65,27 +63,23 @@ static GstFlowReturn gst_om_filter_transform_ip(GstBaseTransform *transform, Gst
 {
   GstOmFilter *self = (GstOmFilter *)transform;
   if (self->failed)
-    return GST_FLOW_FLUSHING;
+    return GST_FLOW_ERROR;
   gst_om_filter_keep_time(self, buffer);
   g_autoptr(GError) error = NULL;
-  gboolean new_caps = self->new_caps;
-  self->new_caps = FALSE;
-  if ((!new_caps || gst_om_check_borders(transform->sinkpad, &error)) &&
+  self->borders_checked = self->borders_checked || gst_om_check_borders(transform->sinkpad, &error);
+  if (self->borders_checked &&
       gst_om_buffer_check_size(buffer, self->info.width, self->info.height, &error) &&
       get_class(self)->process(self, buffer, &error))
     return GST_FLOW_OK;
-  if (!g_error_matches(error, G_IO_ERROR, G_IO_ERROR_CANCELLED)) {
-    self->failed = TRUE;
-    gst_om_filter_fail(self, error);
-  }
-  /* This stops the stream as GST_FLOW_ERROR does, but no element upstream adds a vaguer error of its own. */
-  return GST_FLOW_FLUSHING;
+  GstFlowReturn flow = gst_om_stop_flow(GST_ELEMENT(self), error);
+  self->failed = flow == GST_FLOW_ERROR;
+  return flow;
 }
 
 static gboolean gst_om_filter_set_caps(GstBaseTransform *transform, GstCaps *in, GstCaps *out)
 {
   GstOmFilter *self = (GstOmFilter *)transform;
-  self->new_caps = TRUE;
+  self->borders_checked = FALSE;
   return gst_video_info_from_caps(&self->info, in);
 }
 
@@ -100,9 +94,20 @@ static gboolean breaks_the_stream(GstBaseTransform *transform, GstEvent *event)
 
 static gboolean gst_om_filter_sink_event(GstBaseTransform *transform, GstEvent *event)
 {
+  GstOmFilter *self = (GstOmFilter *)transform;
+  if (GST_EVENT_TYPE(event) == GST_EVENT_FLUSH_STOP)
+    self->failed = FALSE;
   if (breaks_the_stream(transform, event))
-    gst_om_filter_reset((GstOmFilter *)transform);
+    gst_om_filter_reset(self);
   return GST_BASE_TRANSFORM_CLASS(gst_om_filter_parent_class)->sink_event(transform, event);
+}
+
+static gboolean gst_om_filter_query(GstBaseTransform *transform, GstPadDirection direction, GstQuery *query)
+{
+  GstOmTrialJudge judge = get_class((GstOmFilter *)transform)->judge;
+  if (judge && gst_om_query_is_trial(query))
+    return gst_om_trial_answer(query, transform->srcpad, judge);
+  return GST_BASE_TRANSFORM_CLASS(gst_om_filter_parent_class)->query(transform, direction, query);
 }
 
 static GstStateChangeReturn gst_om_filter_change_state(GstElement *element, GstStateChange transition)
@@ -130,6 +135,7 @@ static void gst_om_filter_class_init(GstOmFilterClass *klass)
 {
   GST_ELEMENT_CLASS(klass)->change_state = GST_DEBUG_FUNCPTR(gst_om_filter_change_state);
   klass->parent_class.set_caps = GST_DEBUG_FUNCPTR(gst_om_filter_set_caps);
+  klass->parent_class.query = GST_DEBUG_FUNCPTR(gst_om_filter_query);
   klass->parent_class.sink_event = GST_DEBUG_FUNCPTR(gst_om_filter_sink_event);
   klass->parent_class.transform_ip = GST_DEBUG_FUNCPTR(gst_om_filter_transform_ip);
 }

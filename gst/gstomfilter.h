@@ -2,6 +2,8 @@
  * GstVideoFilter it maps no pixels and drops no late frame. */
 #pragma once
 
+#include "trial.h"
+
 #include <gst/base/gstbasetransform.h>
 #include <gst/video/video.h>
 
@@ -14,8 +16,8 @@ typedef struct {
   GstVideoInfo info;
   int64_t time; /* of the frame in hand, in nanoseconds: follows the timestamps but never steps back */
   GstClockTime last_pts;
-  gboolean failed;
-  gboolean new_caps; /* no frame has come with them yet */
+  gboolean failed;          /* an error has been posted, which holds until a flush */
+  gboolean borders_checked; /* since the caps last changed */
 } GstOmFilter;
 
 typedef struct {
@@ -24,6 +26,7 @@ typedef struct {
   gboolean (*process)(GstOmFilter *filter, GstBuffer *buffer, GError **error);
   /* (nullable) The next frame does not follow from the last, as after a seek. */
   void (*reset)(GstOmFilter *filter);
+  GstOmTrialJudge judge; /* (nullable) */
 } GstOmFilterClass;
 
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(GstOmFilter, gst_object_unref)

@@ -9,7 +9,9 @@
  * |[
  * gst-launch-1.0 filesrc location=street.mp4 ! decodebin ! ominfer model=yolox_nano.om ! omtensordec ! \
  *     ompublish location=- ! fakesink
- * ]| prints the objects in each frame.
+ * ]| Prints the objects in each frame.
+ *
+ * Since: 0.1
  */
 #include "infer/element.h"
 #include "message.h"
@@ -59,14 +61,6 @@ static void gst_om_infer_dispatch_properties_changed(GObject *object, guint n_pr
   load_new_model(GST_OM_INFER(object));
   GST_OBJECT_UNLOCK(object);
   G_OBJECT_CLASS(gst_om_infer_parent_class)->dispatch_properties_changed(object, n_properties, properties);
-}
-
-static void on_load_failed(GstElement *element, gboolean was_new_model, const GError *error)
-{
-  g_autoptr(GError) told = g_error_copy(error);
-  if (was_new_model)
-    g_prefix_error(&told, "keeping the old model: ");
-  gst_om_post(element, was_new_model ? GST_MESSAGE_WARNING : GST_MESSAGE_ERROR, told);
 }
 
 static InferRunner *load_first_model(GstOmInfer *self, const InferSettings *settings, GError **error)
@@ -119,7 +113,7 @@ static gboolean gst_om_infer_start(GstOmInfer *self)
   self->name = g_ref_string_new(GST_OBJECT_NAME(self));
   self->overload = used->overload;
   self->runner = runner;
-  self->loader = infer_loader_new(GST_ELEMENT(self), on_load_failed);
+  self->loader = infer_loader_new(self->srcpad);
   self->geometry = (OmFrame){0};
   self->counts = (InferCounts){0};
   self->live = FALSE;

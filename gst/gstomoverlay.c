@@ -13,8 +13,11 @@
  */
 #include "gstomoverlay.h"
 
+#include "gap.h"
+#include "message.h"
 #include "overlay/privacy.h"
 #include "overlay/scene.h"
+
 #include <gst/om/count-meta.h>
 #include <gst/om/meta.h>
 
@@ -32,6 +35,7 @@ struct _GstOmOverlay {
   /* streaming thread */
   GstOmLettering *lettering;
   GstOmPrivacy *privacy; /* (nullable) */
+  gboolean under_way;    /* the classes that the element started with, if any, have all been found */
 };
 
 G_DEFINE_TYPE(GstOmOverlay, gst_om_overlay, GST_TYPE_OM_FILTER)
@@ -49,6 +53,26 @@ static void gst_om_overlay_draw(GstOmOverlay *self, GstBuffer *buffer, GstOmCanv
     gst_om_scene_draw_counts(&scene, counts);
 }
 
+/* At the start, a class that cannot be found is a mistake in the pipeline. Later it comes of a change, which
+ * may be half made, and must neither end the stream nor show what should be hidden. */
+static gboolean gst_om_overlay_check_classes(GstOmOverlay *self, GstBuffer *buffer, GError **error)
+{
+  GstOmClasses *classes = self->privacy ? gst_om_privacy_get_classes(self->privacy) : NULL;
+  if (!self->under_way) {
+    if (classes && !gst_om_classes_check(classes, buffer, error))
+      return FALSE;
+    self->under_way = !classes || gst_om_classes_get_state(classes) == GST_OM_CLASSES_FOUND;
+  } else if (classes) {
+    gboolean warned = gst_om_classes_get_state(classes) == GST_OM_CLASSES_MISSING;
+    g_autoptr(GError) missing = NULL;
+    if (!gst_om_classes_check(classes, buffer, &missing) && !warned) {
+      g_prefix_error(&missing, "blurring whole frames: ");
+      gst_om_post(GST_ELEMENT(self), GST_MESSAGE_WARNING, missing);
+    }
+  }
+  return TRUE;
+}
+
 static gboolean gst_om_overlay_process(GstOmFilter *filter, GstBuffer *buffer, GError **error)
 {
   GstOmOverlay *self = GST_OM_OVERLAY(filter);
@@ -60,13 +84,13 @@ static gboolean gst_om_overlay_process(GstOmFilter *filter, GstBuffer *buffer, G
     self->blur_changed = FALSE;
   }
   GST_OBJECT_UNLOCK(self);
-  if (self->privacy && !gst_om_privacy_check(self->privacy, buffer, error))
+  if (!gst_om_overlay_check_classes(self, buffer, error))
     return FALSE;
 
   /* Mapping copies a frame that the decoder or a tee still shares, which an empty overlay is not worth. */
   draw = draw && (gst_om_results_are_visible(gst_om_buffer_get_results(buffer)) ||
                   gst_buffer_get_meta(buffer, GST_OM_COUNT_META_API_TYPE));
-  if (!draw && !self->privacy)
+  if ((!draw && !self->privacy) || gst_om_buffer_is_gap(buffer))
     return TRUE;
   GstOmCanvas canvas;
   if (!gst_om_canvas_open(&canvas, &filter->info, buffer))
@@ -78,6 +102,13 @@ static gboolean gst_om_overlay_process(GstOmFilter *filter, GstBuffer *buffer, G
     gst_om_overlay_draw(self, buffer, &canvas);
   gst_om_canvas_close(&canvas);
   return TRUE;
+}
+
+static gboolean gst_om_overlay_judge(GstElement *element, GstOmTrial *trial, GError **error)
+{
+  g_autofree char *blur = NULL;
+  g_object_get(element, "blur", &blur, NULL);
+  return gst_om_classes_judge("blur", blur, trial, error);
 }
 
 static void gst_om_overlay_reset(GstOmFilter *filter)
@@ -92,6 +123,7 @@ static gboolean gst_om_overlay_start(GstBaseTransform *transform)
   GST_OBJECT_LOCK(transform);
   GST_OM_OVERLAY(transform)->blur_changed = TRUE;
   GST_OBJECT_UNLOCK(transform);
+  GST_OM_OVERLAY(transform)->under_way = FALSE;
   return TRUE;
 }
 
@@ -157,6 +189,7 @@ static void gst_om_overlay_class_init(GstOmOverlayClass *klass)
   GST_BASE_TRANSFORM_CLASS(klass)->start = GST_DEBUG_FUNCPTR(gst_om_overlay_start);
   klass->parent_class.process = GST_DEBUG_FUNCPTR(gst_om_overlay_process);
   klass->parent_class.reset = GST_DEBUG_FUNCPTR(gst_om_overlay_reset);
+  klass->parent_class.judge = GST_DEBUG_FUNCPTR(gst_om_overlay_judge);
   gst_om_filter_class_add_pads(&klass->parent_class, gst_om_canvas_make_caps());
 }
 

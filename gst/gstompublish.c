@@ -56,8 +56,9 @@ struct _GstOmPublish {
   Options options;
   GstOmBrokerTotals last_totals;
   GstOmBroker *broker; /* set under the lock, and only while no data flows */
+  gboolean stopping;
 
-  GCancellable *cancellable; /* ends a wait for the pipe or the broker when the element stops */
+  GCancellable *cancellable; /* ends a wait for the pipe or the broker, on a flush or a stop */
   /* streaming thread */
   Options active;
   GstOmFile *file;
@@ -123,12 +124,23 @@ static void gst_om_publish_flush(GstOmPublish *self, guint milliseconds, GCancel
 static gboolean gst_om_publish_sink_event(GstBaseTransform *transform, GstEvent *event)
 {
   GstOmPublish *self = GST_OM_PUBLISH(transform);
-  g_autoptr(GError) error = NULL;
-  if (GST_EVENT_TYPE(event) == GST_EVENT_EOS) {
-    if (!self->file)
+  switch (GST_EVENT_TYPE(event)) {
+  case GST_EVENT_FLUSH_START:
+    g_cancellable_cancel(self->cancellable);
+    break;
+  case GST_EVENT_FLUSH_STOP:
+    GST_OBJECT_LOCK(self);
+    if (!self->stopping)
+      g_cancellable_reset(self->cancellable);
+    GST_OBJECT_UNLOCK(self);
+    break;
+  case GST_EVENT_EOS:
+    /* A file is left alone, since a source also sends this after an error, perhaps before any frame. */
+    if (self->broker)
       gst_om_publish_flush(self, self->active.flush_timeout, self->cancellable);
-    else if (self->frames == 0 && !gst_om_file_write(self->file, "", 0, self->cancellable, &error))
-      gst_om_filter_fail(&self->parent, error);
+    break;
+  default:
+    break;
   }
   return GST_BASE_TRANSFORM_CLASS(gst_om_publish_parent_class)->sink_event(transform, event);
 }
@@ -168,6 +180,7 @@ static gboolean gst_om_publish_start(GstBaseTransform *transform)
   self->frames = 0;
   self->flushed = TRUE;
   GST_OBJECT_LOCK(self);
+  self->stopping = FALSE;
   self->active = self->options;
   gboolean opened = gst_om_publish_open(self, &error);
   GST_OBJECT_UNLOCK(self);
@@ -192,8 +205,13 @@ static gboolean gst_om_publish_stop(GstBaseTransform *transform)
 
 static GstStateChangeReturn gst_om_publish_change_state(GstElement *element, GstStateChange transition)
 {
-  if (transition == GST_STATE_CHANGE_PAUSED_TO_READY)
-    g_cancellable_cancel(GST_OM_PUBLISH(element)->cancellable);
+  GstOmPublish *self = GST_OM_PUBLISH(element);
+  if (transition == GST_STATE_CHANGE_PAUSED_TO_READY) {
+    GST_OBJECT_LOCK(self);
+    self->stopping = TRUE;
+    GST_OBJECT_UNLOCK(self);
+    g_cancellable_cancel(self->cancellable);
+  }
   return GST_ELEMENT_CLASS(gst_om_publish_parent_class)->change_state(element, transition);
 }
 

@@ -8,12 +8,15 @@
  * |[
  * gst-launch-1.0 filesrc location=street.mp4 ! decodebin ! ominfer model=yolox_nano.om \
  *     ! omtensordec threshold=0.5 classes=person,car ! ompublish ! fakesink
- * ]| prints the people and cars in each frame.
+ * ]| Prints the people and cars in each frame.
+ *
+ * Since: 0.1
  */
 #include "gstomtensordec.h"
 
+#include "message.h"
+
 #include <gst/om/meta.h>
-#include <om/decode.h>
 
 enum {
   PROP_THRESHOLD = 1,
@@ -29,29 +32,43 @@ struct _GstOmTensorDec {
   GstOmFilter parent;
 
   /* Under the object lock. */
-  OmDecodeOptions options; /* without its text */
-  GRefString *labels, *classes, *source;
+  OmDecodeOptions options; /* owns its text, as do all options here */
+  const char *source;
   gboolean changed;
+  GPtrArray *vocabularies; /* (nullable) of @decoder */
 
   /* The streaming thread's. */
+  OmDecoder *decoder; /* (nullable) made from the two below */
   OmRecipe *recipe;
-  OmDecoder *decoder; /* for that recipe */
+  OmDecodeOptions in_force;
 };
 
 G_DEFINE_TYPE(GstOmTensorDec, gst_om_tensor_dec, GST_TYPE_OM_FILTER)
 GST_ELEMENT_REGISTER_DEFINE(omtensordec, "omtensordec", GST_RANK_NONE, GST_TYPE_OM_TENSOR_DEC);
 
-static void set_text(GRefString **text, const GValue *value)
+static void set_text(const char **text, const GValue *value)
 {
   const char *given = g_value_get_string(value);
-  g_clear_pointer(text, g_ref_string_release);
-  *text = given && *given ? g_ref_string_new(given) : NULL;
+  g_free((char *)*text);
+  *text = given && *given ? g_strdup(given) : NULL;
 }
 
-static GRefString *hold_text(GRefString *text)
+static OmDecodeOptions copy_options(const OmDecodeOptions *options)
 {
-  return text ? g_ref_string_acquire(text) : NULL;
+  OmDecodeOptions copy = *options;
+  copy.labels = g_strdup(options->labels);
+  copy.classes = g_strdup(options->classes);
+  return copy;
 }
+
+static void clear_options(OmDecodeOptions *options)
+{
+  g_free((char *)options->labels);
+  g_free((char *)options->classes);
+  *options = (OmDecodeOptions){0};
+}
+
+G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC(OmDecodeOptions, clear_options)
 
 static void gst_om_tensor_dec_set_property(GObject *object, guint id, const GValue *value, GParamSpec *spec)
 {
@@ -71,10 +88,10 @@ static void gst_om_tensor_dec_set_property(GObject *object, guint id, const GVal
     self->options.max_classes = g_value_get_uint(value);
     break;
   case PROP_LABELS:
-    set_text(&self->labels, value);
+    set_text(&self->options.labels, value);
     break;
   case PROP_CLASSES:
-    set_text(&self->classes, value);
+    set_text(&self->options.classes, value);
     break;
   case PROP_SOURCE:
     set_text(&self->source, value);
@@ -104,10 +121,10 @@ static void gst_om_tensor_dec_get_property(GObject *object, guint id, GValue *va
     g_value_set_uint(value, self->options.max_classes);
     break;
   case PROP_LABELS:
-    g_value_set_string(value, self->labels);
+    g_value_set_string(value, self->options.labels);
     break;
   case PROP_CLASSES:
-    g_value_set_string(value, self->classes);
+    g_value_set_string(value, self->options.classes);
     break;
   case PROP_SOURCE:
     g_value_set_string(value, self->source);
@@ -123,28 +140,58 @@ static gboolean gst_om_tensor_dec_stop(GstBaseTransform *base)
   GstOmTensorDec *self = GST_OM_TENSOR_DEC(base);
   g_clear_pointer(&self->decoder, om_decoder_free);
   g_clear_pointer(&self->recipe, om_recipe_unref);
+  clear_options(&self->in_force);
+  GST_OBJECT_LOCK(self);
+  g_clear_pointer(&self->vocabularies, g_ptr_array_unref);
+  GST_OBJECT_UNLOCK(self);
   return TRUE;
 }
 
-/* Makes a new decoder after a change of model or of a property. */
-static gboolean gst_om_tensor_dec_follow(GstOmTensorDec *self, OmRecipe *recipe, GError **error)
+/* On failure nothing changes. */
+static gboolean gst_om_tensor_dec_renew(GstOmTensorDec *self, const GstOmTensorMeta *meta,
+                                        const OmDecodeOptions *options, GError **error)
+{
+  GstOmSample sample = {meta->recipe, meta->tensors, &meta->mapping, meta->parent != 0};
+  GPtrArray *vocabularies;
+  OmDecoder *decoder = gst_om_sample_try_decoder(&sample, options, &vocabularies, error);
+  if (!decoder)
+    return FALSE;
+  OmDecodeOptions in_force = copy_options(options);
+  clear_options(&self->in_force);
+  self->in_force = in_force;
+  om_decoder_free(self->decoder);
+  self->decoder = decoder;
+  om_recipe_unref(self->recipe);
+  self->recipe = om_recipe_ref(meta->recipe);
+  GST_OBJECT_LOCK(self);
+  g_clear_pointer(&self->vocabularies, g_ptr_array_unref);
+  self->vocabularies = vocabularies;
+  GST_OBJECT_UNLOCK(self);
+  return TRUE;
+}
+
+/* Makes a new decoder after a change of model or of a property. Settings that do not fit a running stream
+ * wait, since they may be meant for the model that is set next. */
+static gboolean gst_om_tensor_dec_follow(GstOmTensorDec *self, const GstOmTensorMeta *meta, GError **error)
 {
   GST_OBJECT_LOCK(self);
-  gboolean stale = self->changed || !self->decoder || recipe != self->recipe;
-  OmDecodeOptions options = self->options;
-  g_autoptr(GRefString) labels = hold_text(self->labels);
-  g_autoptr(GRefString) classes = hold_text(self->classes);
+  gboolean stale = self->changed || meta->recipe != self->recipe;
+  g_auto(OmDecodeOptions) wanted = stale ? copy_options(&self->options) : (OmDecodeOptions){0};
   self->changed = FALSE;
   GST_OBJECT_UNLOCK(self);
   if (!stale)
     return TRUE;
+  if (!self->decoder)
+    return gst_om_tensor_dec_renew(self, meta, &wanted, error);
 
-  gst_om_tensor_dec_stop(GST_BASE_TRANSFORM(self));
-  options.labels = labels;
-  options.classes = classes;
-  self->recipe = om_recipe_ref(recipe);
-  self->decoder = om_decoder_new(recipe, &options, error);
-  return self->decoder != NULL;
+  g_autoptr(GError) misfit = NULL;
+  if (gst_om_tensor_dec_renew(self, meta, &wanted, &misfit))
+    return TRUE;
+  if (meta->recipe != self->recipe && !gst_om_tensor_dec_renew(self, meta, &self->in_force, error))
+    return FALSE;
+  g_prefix_error(&misfit, "keeping the old settings: ");
+  gst_om_post(GST_ELEMENT(self), GST_MESSAGE_WARNING, misfit);
+  return TRUE;
 }
 
 static const GstOmFrameMeta *gst_om_tensor_dec_find_source(GstOmTensorDec *self, GstBuffer *buffer,
@@ -178,7 +225,7 @@ static gboolean gst_om_tensor_dec_process(GstOmFilter *filter, GstBuffer *buffer
   for (; meta; meta = gst_om_buffer_next_tensor_meta(buffer, frame, &state)) {
     OmOutputs outputs = {(OmTensor **)meta->tensors->pdata, meta->tensors->len, &meta->mapping, meta->parent,
                          meta->element};
-    if (!gst_om_tensor_dec_follow(self, meta->recipe, error) ||
+    if (!gst_om_tensor_dec_follow(self, meta, error) ||
         !om_decoder_run(self->decoder, &outputs, results, error))
       return FALSE;
   }
@@ -186,12 +233,28 @@ static gboolean gst_om_tensor_dec_process(GstOmFilter *filter, GstBuffer *buffer
   return TRUE;
 }
 
+static gboolean gst_om_tensor_dec_judge(GstElement *element, GstOmTrial *trial, GError **error)
+{
+  GstOmTensorDec *self = GST_OM_TENSOR_DEC(element);
+  GST_OBJECT_LOCK(self);
+  gboolean is_source = self->source ? g_str_equal(self->source, trial->element) : trial->is_nearest;
+  g_auto(OmDecodeOptions) options = copy_options(&self->options);
+  if (is_source)
+    gst_om_trial_add_vocabularies(trial->old_vocabularies, self->vocabularies);
+  GST_OBJECT_UNLOCK(self);
+  if (!is_source)
+    return TRUE;
+  g_autoptr(GPtrArray) vocabularies = NULL;
+  g_autoptr(OmDecoder) decoder = gst_om_sample_try_decoder(trial->sample, &options, &vocabularies, error);
+  gst_om_trial_add_vocabularies(trial->new_vocabularies, vocabularies);
+  return decoder != NULL;
+}
+
 static void gst_om_tensor_dec_finalize(GObject *object)
 {
   GstOmTensorDec *self = GST_OM_TENSOR_DEC(object);
-  g_clear_pointer(&self->labels, g_ref_string_release);
-  g_clear_pointer(&self->classes, g_ref_string_release);
-  g_clear_pointer(&self->source, g_ref_string_release);
+  clear_options(&self->options);
+  g_free((char *)self->source);
   G_OBJECT_CLASS(gst_om_tensor_dec_parent_class)->finalize(object);
 }
 
@@ -223,8 +286,7 @@ static void gst_om_tensor_dec_install_properties(GObjectClass *object_class)
           "source", "Source", "The name of the ominfer whose tensors to decode; unset, the nearest upstream",
           NULL, flags),
   };
-  for (guint id = PROP_THRESHOLD; id < G_N_ELEMENTS(specs); id++)
-    g_object_class_install_property(object_class, id, specs[id]);
+  g_object_class_install_properties(object_class, G_N_ELEMENTS(specs), specs);
 }
 
 static void gst_om_tensor_dec_class_init(GstOmTensorDecClass *klass)
@@ -241,9 +303,10 @@ static void gst_om_tensor_dec_class_init(GstOmTensorDecClass *klass)
   gst_om_filter_class_add_pads(filter_class, gst_caps_from_string(GST_OM_ANY_VIDEO));
   gst_element_class_set_static_metadata(
       element_class, "Tensor decoder", "Filter/Analyzer/Video",
-      "Turns a model's output tensors into objects, classes, keypoints and masks", "The gst-om project");
+      "Turns a model's output tensors into objects, classes, keypoints and masks", "gst-om");
 
   filter_class->process = GST_DEBUG_FUNCPTR(gst_om_tensor_dec_process);
+  filter_class->judge = GST_DEBUG_FUNCPTR(gst_om_tensor_dec_judge);
   filter_class->parent_class.stop = GST_DEBUG_FUNCPTR(gst_om_tensor_dec_stop);
 }
 

@@ -9,15 +9,10 @@ endif
 
 subdir('om')
 
-plugin_sources = files('borders.c', 'classes.c', 'message.c', 'plugin.c')
-plugin_sources += files('gstominfer.c', 'infer/intake.c', 'infer/job.c', 'infer/loader.c', 'infer/pads.c',
-  'infer/picture.c', 'infer/queue.c', 'infer/regions.c', 'infer/runner.c', 'infer/settings.c', 'infer/stats.c',
-  'infer/timing.c', 'infer/upstream.c')
-plugin_sources += files('gstomtensordec.c')
-
+plugin_sources = files('borders.c', 'classes.c', 'gstomcount.c', 'gstomfilter.c', 'gstominfer.c', 'gstomoverlay.c',
+  'gstompublish.c', 'gstomtensordec.c', 'gstomtrack.c', 'message.c', 'plugin.c', 'trial.c')
 plugin_deps = [gstommeta_dep, gst_analytics_dep]
-
-plugin_sources += files('gstomcount.c', 'gstomfilter.c', 'gstomoverlay.c', 'gstompublish.c', 'gstomtrack.c')
+subdir('infer')
 subdir('overlay')
 subdir('publish')
 

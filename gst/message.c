@@ -37,3 +37,11 @@ void gst_om_warn(GstElement *element, const char *text)
 {
   post(element, GST_MESSAGE_WARNING, GST_RESOURCE_ERROR, GST_RESOURCE_ERROR_SETTINGS, text);
 }
+
+GstFlowReturn gst_om_stop_flow(GstElement *element, const GError *error)
+{
+  if (g_error_matches(error, G_IO_ERROR, G_IO_ERROR_CANCELLED))
+    return GST_FLOW_FLUSHING;
+  gst_om_post(element, GST_MESSAGE_ERROR, error);
+  return GST_FLOW_ERROR;
+}

@@ -45,7 +45,6 @@ struct _GstOmInfer {
   GstCaps *caps, *offered_caps; /* (nullable) as they came in, and as they went out */
   gboolean knows_if_live;
   gboolean runner_fits;  /* it has been checked against @geometry */
-  gboolean refused;      /* the model cannot be planned, and an error has said so */
   guint64 since_run;     /* frames */
   InferRegions *regions; /* (nullable) with region=objects */
   OmPreparer *preparer;

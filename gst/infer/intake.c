@@ -1,15 +1,8 @@
 #include "element.h"
 
+#include "gap.h"
 #include "message.h"
 #include "upstream.h"
-
-static GstFlowReturn fail(GstOmInfer *self, const GError *error)
-{
-  if (g_error_matches(error, G_IO_ERROR, G_IO_ERROR_CANCELLED))
-    return GST_FLOW_FLUSHING;
-  gst_om_post(GST_ELEMENT(self), GST_MESSAGE_ERROR, error);
-  return GST_FLOW_ERROR;
-}
 
 GstFlowReturn gst_om_infer_offer_caps(GstOmInfer *self, const OmFrame *geometry)
 {
@@ -66,7 +59,7 @@ static GstFlowReturn follow_frame(GstOmInfer *self, const OmFrame *geometry, gbo
     g_autoptr(GError) error = NULL;
     InferRunner *planned = infer_runner_replan(self->runner, geometry, self->planning, &error);
     if (!planned)
-      return fail(self, error);
+      return gst_om_stop_flow(GST_ELEMENT(self), error);
     change_runner(self, planned);
   }
   GstFlowReturn flow = gst_om_infer_offer_caps(self, geometry);
@@ -113,16 +106,14 @@ static GstFlowReturn consider(GstOmInfer *self, InferJob *job, InferPicture *pic
   GST_OBJECT_LOCK(self);
   guint interval = self->settings.interval, object_interval = self->settings.object_interval;
   GST_OBJECT_UNLOCK(self);
-  gboolean is_gap =
-      GST_BUFFER_FLAG_IS_SET(job->buffer, GST_BUFFER_FLAG_GAP) && !gst_buffer_n_memory(job->buffer);
-  gboolean due = self->since_run >= interval && !is_gap;
+  gboolean due = self->since_run >= interval && !gst_om_buffer_is_gap(job->buffer);
 
   g_autoptr(GError) error = NULL;
   OmStreamStatus status = due ? analyse(self, job, picture, object_interval, wait, &error) : OM_STREAM_OK;
   if (status == OM_STREAM_FLUSHING)
     return GST_FLOW_FLUSHING;
   if (status == OM_STREAM_FAILED)
-    return fail(self, error);
+    return gst_om_stop_flow(GST_ELEMENT(self), error);
 
   gboolean analysed = due && status == OM_STREAM_OK;
   self->since_run = analysed ? 0 : self->since_run + 1;
@@ -143,8 +134,6 @@ GstFlowReturn gst_om_infer_chain(GstPad *pad, GstObject *parent, GstBuffer *buff
   g_autoptr(GstBuffer) input = buffer;
   if (!self->caps)
     return GST_FLOW_NOT_NEGOTIATED;
-  if (self->refused)
-    return GST_FLOW_FLUSHING;
   gst_om_infer_ask_if_live(self);
   GstFlowReturn flow = infer_queue_wait_for_room(self->queue, gst_om_infer_get_capacity(self), self->runner);
   if (flow != GST_FLOW_OK)
@@ -155,12 +144,8 @@ GstFlowReturn gst_om_infer_chain(GstPad *pad, GstObject *parent, GstBuffer *buff
   g_autoptr(GError) error = NULL;
   InferPicture picture;
   if (!infer_picture_init(&picture, &self->video, input, &error))
-    return fail(self, error);
+    return gst_om_stop_flow(GST_ELEMENT(self), error);
   flow = follow_frame(self, &picture.frame, wait);
-  /* Flushing stops the stream too, and no source adds a vaguer error to the one about the model. */
-  self->refused = flow == GST_FLOW_ERROR;
-  if (self->refused)
-    return GST_FLOW_FLUSHING;
   if (flow != GST_FLOW_OK)
     return flow;
 

@@ -1,6 +1,7 @@
 #include "loader.h"
 
 #include "message.h"
+#include "trial.h"
 
 typedef struct {
   InferRunner *base; /* (nullable) to plan again, in place of @settings */
@@ -11,13 +12,12 @@ typedef struct {
 } Request;
 
 struct InferLoader {
-  GstElement *element;
-  InferLoadFailed failed;
+  GstPad *pad;
   GThreadPool *pool;
   GMutex lock;     /* guards all below */
   Request *latest; /* (nullable) until it is done */
   InferRunner *ready;
-  gboolean cannot_plan;
+  gboolean cannot_plan; /* an error has said so, and the streaming thread has not heard yet */
 };
 
 static void free_request(Request *request)
@@ -28,7 +28,30 @@ static void free_request(Request *request)
   g_free(request);
 }
 
-static InferRunner *make_runner(const Request *request, char **warning, GError **error)
+/* Finds what would otherwise end the stream at the new model's first frame. */
+static gboolean try_model(InferLoader *self, InferRunner *runner, gboolean needs_decoder, GError **error)
+{
+  gboolean named = runner->settings.family && *runner->settings.family;
+  if (needs_decoder && !named && !infer_runner_has_decoder(runner))
+    return om_fail(error, OM_ERROR_SETTINGS, "its outputs fit no known decoder: set family");
+  /* It waits for the stream's first frame to be planned, and is then as good as the first model. */
+  if (!runner->stream)
+    return TRUE;
+  OmMapping mapping;
+  g_autoptr(GPtrArray) tensors = infer_runner_run_blank(runner, &mapping, error);
+  if (!tensors)
+    return FALSE;
+  g_autofree char *name = gst_object_get_name(GST_OBJECT_PARENT(self->pad));
+  GstOmSample sample = {runner->recipe, tensors, &mapping, runner->settings.region == INFER_REGION_OBJECTS};
+  if (infer_runner_has_decoder(runner)) {
+    g_autoptr(OmDecoder) decoder = gst_om_sample_try_decoder(&sample, NULL, NULL, error);
+    if (!decoder)
+      return FALSE;
+  }
+  return gst_om_trial_hold(self->pad, name, &sample, error);
+}
+
+static InferRunner *make_runner(InferLoader *self, const Request *request, char **warning, GError **error)
 {
   const OmFrame *geometry = request->geometry.width ? &request->geometry : NULL;
   if (g_cancellable_set_error_if_cancelled(request->cancellable, error))
@@ -36,10 +59,13 @@ static InferRunner *make_runner(const Request *request, char **warning, GError *
   if (request->base)
     return infer_runner_replan(request->base, geometry, request->cancellable, error);
   g_autoptr(InferRunner) runner = infer_runner_load(&request->settings, warning, request->cancellable, error);
-  if (!runner || !infer_runner_plan(runner, geometry, request->cancellable, error) ||
-      !infer_runner_try(runner, request->needs_decoder, error))
-    return NULL;
-  return g_steal_pointer(&runner);
+  if (runner && infer_runner_plan(runner, geometry, request->cancellable, error)) {
+    if (try_model(self, runner, request->needs_decoder, error))
+      return g_steal_pointer(&runner);
+    g_prefix_error(error, "%s: ", request->settings.model);
+  }
+  g_prefix_error(error, "keeping the old model: ");
+  return NULL;
 }
 
 static void serve(gpointer data, gpointer user_data)
@@ -48,33 +74,33 @@ static void serve(gpointer data, gpointer user_data)
   Request *request = data;
   g_autoptr(GError) error = NULL;
   g_autofree char *warning = NULL;
-  g_autoptr(InferRunner) runner = make_runner(request, &warning, &error);
+  g_autoptr(InferRunner) runner = make_runner(self, request, &warning, &error);
+
+  /* Before the streaming thread can fail, so that the cause is the first error on the bus. */
+  gboolean wanted = !g_cancellable_is_cancelled(request->cancellable);
+  if (wanted && error)
+    gst_om_post(GST_PAD_PARENT(self->pad), request->base ? GST_MESSAGE_ERROR : GST_MESSAGE_WARNING, error);
+  else if (wanted && warning)
+    gst_om_warn(GST_PAD_PARENT(self->pad), warning);
 
   g_mutex_lock(&self->lock);
-  gboolean wanted = self->latest == request;
-  if (wanted) {
+  if (self->latest == request) {
     self->latest = NULL;
     self->cannot_plan = request->base && !runner;
-  }
-  if (wanted && runner) {
-    InferRunner *unused = self->ready;
-    self->ready = runner;
-    runner = unused;
+    if (runner) {
+      InferRunner *unused = self->ready;
+      self->ready = runner;
+      runner = unused;
+    }
   }
   g_mutex_unlock(&self->lock);
-
-  if (wanted && error)
-    self->failed(self->element, !request->base, error);
-  else if (wanted && warning)
-    gst_om_warn(self->element, warning);
   free_request(request);
 }
 
-InferLoader *infer_loader_new(GstElement *element, InferLoadFailed failed)
+InferLoader *infer_loader_new(GstPad *pad)
 {
   InferLoader *self = g_new0(InferLoader, 1);
-  self->element = element;
-  self->failed = failed;
+  self->pad = pad;
   self->pool = g_thread_pool_new(serve, self, 1, FALSE, NULL);
   g_mutex_init(&self->lock);
   return self;
@@ -116,6 +142,8 @@ void infer_loader_load(InferLoader *self, const InferRunner *old, const InferSet
   Request *request = new_request(geometry);
   infer_settings_copy(&request->settings, settings);
   request->settings.region = old->settings.region;
+  g_free(request->settings.classes);
+  request->settings.classes = g_strdup(old->settings.classes);
   request->needs_decoder = infer_runner_has_decoder(old);
   G_GNUC_UNUSED g_autoptr(GMutexLocker) locker = g_mutex_locker_new(&self->lock);
   replace_request(self, request);
@@ -126,8 +154,10 @@ gboolean infer_loader_replan(InferLoader *self, InferRunner *runner, const OmFra
   G_GNUC_UNUSED g_autoptr(GMutexLocker) locker = g_mutex_locker_new(&self->lock);
   if (self->latest || self->ready)
     return TRUE;
-  if (self->cannot_plan)
+  if (self->cannot_plan) {
+    self->cannot_plan = FALSE;
     return FALSE;
+  }
   Request *request = new_request(geometry);
   request->base = infer_runner_ref(runner);
   replace_request(self, request);

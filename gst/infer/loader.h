@@ -6,10 +6,9 @@
 
 typedef struct InferLoader InferLoader;
 
-/* Called on the loader's thread when the latest request has failed. */
-typedef void (*InferLoadFailed)(GstElement *element, gboolean was_new_model, const GError *error);
-
-InferLoader *infer_loader_new(GstElement *element, InferLoadFailed failed);
+/* @pad: the element's source pad, which outlives the loader. Failures are posted as the element's: a warning
+ * for a new model, an error for a new plan. */
+InferLoader *infer_loader_new(GstPad *pad);
 /* Cancels what is under way, and waits for it. */
 void infer_loader_free(InferLoader *self);
 
@@ -17,7 +16,7 @@ void infer_loader_free(InferLoader *self);
 void infer_loader_load(InferLoader *self, const InferRunner *old, const InferSettings *settings,
                        const OmFrame *geometry);
 /* Asks for infer_runner_replan(), unless something is on its way already.
- * Returns: FALSE once such a request has failed. */
+ * Returns: FALSE, once, after such a request has failed. */
 gboolean infer_loader_replan(InferLoader *self, InferRunner *runner, const OmFrame *geometry);
 /* Returns: (transfer full) (nullable): the runner, once it is ready. */
 InferRunner *infer_loader_take(InferLoader *self);

@@ -1,5 +1,6 @@
 #include "element.h"
 
+#include "classes.h"
 #include "upstream.h"
 
 /* Wakes the streaming thread and the task, wherever they wait. */
@@ -23,7 +24,6 @@ static void resume(GstOmInfer *self)
   GST_OBJECT_UNLOCK(self);
   gst_segment_init(&self->segment, GST_FORMAT_UNDEFINED);
   self->since_run = G_MAXUINT;
-  self->refused = FALSE;
   if (self->regions)
     infer_regions_forget(self->regions);
 }
@@ -143,11 +143,24 @@ static gboolean query_allocation(GstOmInfer *self, GstQuery *query)
   return TRUE;
 }
 
+/* Judges the new model of an ominfer upstream. */
+static gboolean gst_om_infer_judge(GstElement *element, GstOmTrial *trial, GError **error)
+{
+  GstOmInfer *self = GST_OM_INFER(element);
+  trial->is_nearest = FALSE;
+  GST_OBJECT_LOCK(self);
+  g_autofree char *classes = self->runner ? g_strdup(self->runner->settings.classes) : NULL;
+  GST_OBJECT_UNLOCK(self);
+  return gst_om_classes_judge("classes", classes, trial, error);
+}
+
 static gboolean gst_om_infer_sink_query(GstPad *pad, GstObject *parent, GstQuery *query)
 {
   GstOmInfer *self = GST_OM_INFER(parent);
   if (GST_QUERY_TYPE(query) == GST_QUERY_CAPS)
     return query_caps(pad, self->srcpad, query);
+  if (gst_om_query_is_trial(query))
+    return gst_om_trial_answer(query, self->srcpad, gst_om_infer_judge);
   if (GST_QUERY_IS_SERIALIZED(query)) {
     infer_runner_pause(self->runner);
     if (!infer_queue_drain(self->queue))

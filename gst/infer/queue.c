@@ -14,7 +14,8 @@ typedef struct {
 
 struct InferQueue {
   GstPad *pad;
-  GMutex lock; /* guards all below, and is never held in a call to GStreamer */
+  const char *told_loss; /* (nullable) the task's */
+  GMutex lock;           /* guards all below, and is never held in a call to GStreamer */
   /* Signalling costs a system call, so each condition has a flag that says whether anyone waits. */
   GCond filled, emptied;
   gboolean task_waits;
@@ -66,13 +67,24 @@ static gboolean is_fatal(GstFlowReturn flow)
   return flow <= GST_FLOW_NOT_NEGOTIATED;
 }
 
+/* A model on several devices carries on when one is lost, but someone should come and look. */
+static void tell_loss(InferQueue *self, const InferRunner *runner)
+{
+  const char *loss = om_model_get_loss(runner->model);
+  if (loss && loss != self->told_loss)
+    GST_ELEMENT_WARNING(GST_PAD_PARENT(self->pad), RESOURCE, FAILED, ("%s", loss), (NULL));
+  self->told_loss = loss;
+}
+
 static GstFlowReturn send_job(InferQueue *self, InferJob *job, GstFlowReturn flow)
 {
   /* Downstream wants no more of this segment. */
   if (flow == GST_FLOW_EOS)
     gst_clear_buffer(&job->buffer);
   g_autoptr(GError) error = NULL;
-  switch (infer_job_finish(job, &error)) {
+  OmStreamStatus status = infer_job_finish(job, &error);
+  tell_loss(self, job->runner);
+  switch (status) {
   case OM_STREAM_OK:
     return job->buffer ? gst_pad_push(self->pad, g_steal_pointer(&job->buffer)) : flow;
   case OM_STREAM_FAILED:
@@ -164,6 +176,7 @@ static void drop_entries(InferQueue *self, gboolean keep_sticky)
 
 gboolean infer_queue_start(InferQueue *self)
 {
+  self->told_loss = NULL;
   g_mutex_lock(&self->lock);
   self->stopped = self->flushing = FALSE;
   g_mutex_unlock(&self->lock);

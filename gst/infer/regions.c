@@ -51,7 +51,7 @@ static gboolean check_classes(InferRegions *self, GstBuffer *buffer, GError **er
   if (!self->classes || self->checked || !results || !results->analysed)
     return TRUE;
   gboolean ok = gst_om_classes_check(self->classes, buffer, error);
-  self->checked = ok && !gst_om_classes_in_doubt(self->classes);
+  self->checked = ok && gst_om_classes_get_state(self->classes) != GST_OM_CLASSES_IN_DOUBT;
   return ok;
 }
 

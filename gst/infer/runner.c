@@ -1,7 +1,5 @@
 #include "runner.h"
 
-#include <om/decode.h>
-
 static void clear_runner(gpointer runner)
 {
   InferRunner *self = runner;
@@ -131,12 +129,15 @@ InferRunner *infer_runner_replan(const InferRunner *self, const OmFrame *geometr
   return infer_runner_plan(other, geometry, cancellable, error) ? g_steal_pointer(&other) : NULL;
 }
 
-static GPtrArray *run_blank(InferRunner *self, const OmMapping *mapping, GError **error)
+GPtrArray *infer_runner_run_blank(InferRunner *self, OmMapping *mapping, GError **error)
 {
+  const OmImageFormat *format = om_stream_get_format(self->stream);
+  OmFrame frame = {.width = format->width, .height = format->height};
   OmSlot *slot;
-  if (om_stream_take(self->stream, TRUE, &slot, error) != OM_STREAM_OK)
+  if (!om_mapping_init(mapping, &frame, frame.width, frame.height, OM_FIT_STRETCH, error) ||
+      om_stream_take(self->stream, TRUE, &slot, error) != OM_STREAM_OK)
     return NULL;
-  memset(slot->picture, 0, om_image_format_size(om_stream_get_format(self->stream)));
+  memset(slot->picture, 0, om_image_format_size(format));
   slot->content = mapping->content;
   om_stream_commit(self->stream);
   om_stream_pause(self->stream);
@@ -150,33 +151,6 @@ static GPtrArray *run_blank(InferRunner *self, const OmMapping *mapping, GError 
 gboolean infer_runner_has_decoder(const InferRunner *self)
 {
   return !g_str_equal(om_recipe_get_family(self->recipe), "raw");
-}
-
-static gboolean try_decoder(InferRunner *self, GError **error)
-{
-  const OmImageFormat *format = om_stream_get_format(self->stream);
-  OmFrame frame = {.width = format->width, .height = format->height};
-  OmMapping mapping;
-  if (!om_mapping_init(&mapping, &frame, frame.width, frame.height, OM_FIT_STRETCH, error))
-    return FALSE;
-  g_autoptr(GPtrArray) tensors = run_blank(self, &mapping, error);
-  if (!tensors || !infer_runner_has_decoder(self))
-    return tensors != NULL;
-  g_autoptr(OmDecoder) decoder = om_decoder_new(self->recipe, NULL, error);
-  g_autoptr(OmResults) results = om_results_new(frame.width, frame.height);
-  OmOutputs outputs = {(OmTensor **)tensors->pdata, tensors->len, &mapping};
-  return decoder && om_decoder_run(decoder, &outputs, results, error);
-}
-
-gboolean infer_runner_try(InferRunner *self, gboolean needs_decoder, GError **error)
-{
-  gboolean named = self->settings.family && *self->settings.family;
-  if (needs_decoder && !named && !infer_runner_has_decoder(self))
-    om_fail(error, OM_ERROR_SETTINGS, "its outputs fit no known decoder: set family");
-  else if (!self->stream || try_decoder(self, error))
-    return TRUE;
-  name_model(self, error);
-  return FALSE;
 }
 
 void infer_runner_set_flushing(InferRunner *self, gboolean flushing)

@@ -35,9 +35,9 @@ InferRunner *infer_runner_replan(const InferRunner *self, const OmFrame *geometr
                                  GError **error);
 
 gboolean infer_runner_has_decoder(const InferRunner *self);
-/* Runs a blank picture through a new runner and its decoder, to find what would otherwise fail downstream.
- * @needs_decoder: refuse a model that is raw only because its family was not recognised. */
-gboolean infer_runner_try(InferRunner *self, gboolean needs_decoder, GError **error);
+/* Runs a black picture through a planned runner that is not shared yet. @mapping: (out)
+ * Returns: (transfer full) (nullable) (element-type OmTensor) */
+GPtrArray *infer_runner_run_blank(InferRunner *self, OmMapping *mapping, GError **error);
 
 InferRunner *infer_runner_ref(InferRunner *self);
 /* Accepts NULL. */

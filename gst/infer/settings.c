@@ -47,7 +47,8 @@ static const Property properties[] = {
      "Where the model runs: auto (an NPU if one can run it, else the CPU), cpu, ascend:0 or ascend:0,1",
      G_TYPE_STRING, .text = "auto"},
     {"batch-size", "Batch size", FIELD(batch_size),
-     "The most frames or crops in a batch with one of this stream's (0 = choose by the measured costs)",
+     "The most frames or crops in a batch with one of this stream's (0 = choose by what each size costs on "
+     "the device)",
      G_TYPE_UINT, .maximum = 1024},
     {"batch-timeout", "Batch timeout", FIELD(batch_timeout),
      "The most milliseconds that a frame waits for others to join its batch", G_TYPE_UINT, .initial = 10,

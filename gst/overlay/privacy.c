@@ -1,6 +1,5 @@
 #include "privacy.h"
 
-#include "classes.h"
 #include "scene.h"
 
 /* Squares along the shorter side of an object, and of a whole frame. */
@@ -45,13 +44,13 @@ void gst_om_privacy_reset(GstOmPrivacy *privacy)
 /* A name that cannot be checked yet could be any class, misspelt. */
 static gboolean is_chosen(GstOmPrivacy *privacy, const char *label, int class_id)
 {
-  return gst_om_classes_in_doubt(privacy->classes) ||
+  return gst_om_classes_get_state(privacy->classes) == GST_OM_CLASSES_IN_DOUBT ||
          gst_om_classes_contain(privacy->classes, label, class_id);
 }
 
-gboolean gst_om_privacy_check(GstOmPrivacy *privacy, GstBuffer *buffer, GError **error)
+GstOmClasses *gst_om_privacy_get_classes(GstOmPrivacy *privacy)
 {
-  return gst_om_classes_check(privacy->classes, buffer, error);
+  return privacy->classes;
 }
 
 static gboolean every_model_ran(GstBuffer *buffer)
@@ -138,7 +137,9 @@ void gst_om_privacy_apply(GstOmPrivacy *privacy, GstBuffer *buffer, GstOmCanvas 
 {
   const OmResults *results = gst_om_buffer_get_results(buffer);
   gboolean analysed = results && results->analysed;
-  if (analysed && every_model_ran(buffer))
+  gboolean missing = gst_om_classes_get_state(privacy->classes) == GST_OM_CLASSES_MISSING;
+  privacy->known &= !missing;
+  if (analysed && !missing && every_model_ran(buffer))
     blur_detected(privacy, canvas, results);
   else if (analysed || !privacy->trust_tracks || !blur_carried(privacy, canvas, results))
     gst_om_canvas_blur(canvas, (OmRect){0, 0, canvas->width, canvas->height},

@@ -3,6 +3,7 @@
 #pragma once
 
 #include "canvas.h"
+#include "classes.h"
 
 typedef struct GstOmPrivacy GstOmPrivacy;
 
@@ -14,6 +15,6 @@ void gst_om_privacy_free(GstOmPrivacy *privacy);
 /* The next frame does not follow from the last. */
 void gst_om_privacy_reset(GstOmPrivacy *privacy);
 
-/* Fails if it can tell that a class is one that the models will never find. */
-gboolean gst_om_privacy_check(GstOmPrivacy *privacy, GstBuffer *buffer, GError **error);
+/* Returns: (transfer none): to be checked against each frame before it is blurred. */
+GstOmClasses *gst_om_privacy_get_classes(GstOmPrivacy *privacy);
 void gst_om_privacy_apply(GstOmPrivacy *privacy, GstBuffer *buffer, GstOmCanvas *canvas);

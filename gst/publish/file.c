@@ -18,9 +18,10 @@ struct GstOmFile {
   GMutex lock;
   GCond idle;
   gboolean busy; /* @lock: someone has the turn to write */
-  /* These two hold until the first write, and belong to whoever has the turn. */
+  /* These belong to whoever has the turn. The first two hold until the first write. */
   gboolean stale;
-  char *created; /* (nullable) its absolute path */
+  char *created;      /* (nullable) its absolute path */
+  GBytes *unfinished; /* (nullable) the rest of a message that a pipe has taken in part */
 };
 
 G_LOCK_DEFINE_STATIC(files);
@@ -104,13 +105,14 @@ void gst_om_file_close(GstOmFile *file)
     g_mutex_clear(&file->lock);
     g_cond_clear(&file->idle);
     g_free(file->created);
+    g_bytes_unref(file->unfinished);
     g_free(file->name);
     g_free(file);
   }
   G_UNLOCK(files);
 }
 
-/* This and write_stream() return 0 or an error number. */
+/* This and the next two return 0 or an error number. */
 static int write_regular(GstOmFile *file, const char *data, size_t size)
 {
   if (file->stale && ftruncate(file->fd, 0) < 0)
@@ -141,7 +143,8 @@ static int write_stream(GstOmFile *file, const char *data, size_t size, GCancell
   g_cancellable_make_pollfd(cancellable, &waits[1]);
 
   int number = 0;
-  for (size_t done = 0; done < size && !number;) {
+  size_t done = 0;
+  while (done < size && !number) {
     if (g_poll(waits, G_N_ELEMENTS(waits), -1) < 0)
       continue;
     if (!waits[0].revents) {
@@ -156,11 +159,25 @@ static int write_stream(GstOmFile *file, const char *data, size_t size, GCancell
       number = errno;
   }
 
+  if (done > 0) {
+    GBytes *rest = done < size ? g_bytes_new(data + done, size - done) : NULL;
+    g_bytes_unref(file->unfinished);
+    file->unfinished = rest;
+  }
   g_cancellable_release_fd(cancellable);
   if (number == EPIPE)
     sigtimedwait(&pipe_signal, NULL, &(struct timespec){0});
   pthread_sigmask(SIG_SETMASK, &previous, NULL);
   return number;
+}
+
+/* A message that a flush or a stop cut short is finished first, so that the next does not run into it. */
+static int continue_stream(GstOmFile *file, const char *data, size_t size, GCancellable *cancellable)
+{
+  GBytes *rest = file->unfinished;
+  int number =
+      rest ? write_stream(file, g_bytes_get_data(rest, NULL), g_bytes_get_size(rest), cancellable) : 0;
+  return number ? number : write_stream(file, data, size, cancellable);
 }
 
 /* A writer that is stuck on a full pipe must not keep another element from stopping. */
@@ -187,7 +204,7 @@ gboolean gst_om_file_write(GstOmFile *file, const char *data, size_t size, GCanc
   int number = ECANCELED;
   if (take_turn(file, cancellable)) {
     number = S_ISREG(file->status.st_mode) ? write_regular(file, data, size)
-                                           : write_stream(file, data, size, cancellable);
+                                           : continue_stream(file, data, size, cancellable);
     end_turn(file);
   }
   if (number == ECANCELED && g_cancellable_set_error_if_cancelled(cancellable, error))

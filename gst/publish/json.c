@@ -94,7 +94,7 @@ static void write_mask(GString *out, const OmMask *mask)
   if (mask->labels) {
     OPEN_ARRAY("labels");
     for (guint i = 0; i < mask->labels->len; i++)
-      gst_om_json_string(out, mask->labels->pdata[i]);
+      gst_om_json_string(out, mask->labels->pdata[i] ? mask->labels->pdata[i] : "");
     gst_om_json_close(out, ']');
   }
   gst_om_json_close(out, '}');

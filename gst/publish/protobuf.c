@@ -75,7 +75,7 @@ static Om__Results__V1__Mask *make_mask(GPtrArray *parts, const OmMask *mask)
   message->n_labels = mask->labels ? mask->labels->len : 0;
   message->labels = keep(parts, g_new(char *, message->n_labels));
   for (size_t i = 0; i < message->n_labels; i++)
-    message->labels[i] = valid_text(parts, mask->labels->pdata[i]);
+    message->labels[i] = valid_text(parts, mask->labels->pdata[i] ? mask->labels->pdata[i] : "");
   return message;
 }
 

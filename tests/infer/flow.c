@@ -81,8 +81,7 @@ static void test_allocation_query(void)
   gulong probe = rig_block(rig);
   Feeder feeder = {rig};
   GThread *thread = g_thread_new("feeder", feed_until_refused, &feeder);
-  while ((guint)g_atomic_int_get(&feeder.pushed) < held)
-    g_usleep(1000);
+  TEST_WAIT_UNTIL((guint)g_atomic_int_get(&feeder.pushed) >= held);
   g_usleep(20000);
   g_assert_true(gst_harness_push_event(rig->harness, gst_event_new_flush_start()));
   g_assert_cmpint(GPOINTER_TO_INT(g_thread_join(thread)), ==, GST_FLOW_FLUSHING);
@@ -191,6 +190,31 @@ static void test_downstream_failure(void)
   g_autoptr(TestPipeline) unlinked =
       test_pipeline_new("videotestsrc num-buffers=1 ! " RIG_CAPS " ! ominfer model=%s " TEST_RAW, slow_model);
   test_pipeline_fail(unlinked, "Internal data stream error");
+}
+
+/* The cause comes first. As with GStreamer's own elements, the source then reports too, and ends the stream.
+ */
+static void check_failure(const char *element, const char *cause)
+{
+  g_autoptr(TestPipeline) pipeline =
+      test_pipeline_new("videotestsrc name=source ! " RIG_CAPS " ! %s ! fakesink async=false", element);
+  g_assert_false(test_pipeline_wait(pipeline));
+  g_assert_nonnull(strstr(pipeline->errors->pdata[0], cause));
+  g_autoptr(GstMessage) next =
+      gst_bus_timed_pop_filtered(GST_ELEMENT_BUS(pipeline->pipeline), TEST_PATIENCE, GST_MESSAGE_ERROR);
+  g_assert_nonnull(next);
+  g_assert_cmpstr(GST_MESSAGE_SRC_NAME(next), ==, "source");
+}
+
+static void test_failure_reaches_the_source(void)
+{
+  check_failure("omtensordec", "no tensors");
+  g_autofree char *model = test_model_for_squares("square.om");
+  for (guint skips = 0; skips < 2; skips++) {
+    g_autofree char *element =
+        g_strdup_printf("ominfer model=%s overload=%s " TEST_RAW, model, skips ? "skip" : "block");
+    check_failure(element, "square.om");
+  }
 }
 
 static void test_downstream_end(void)
@@ -317,6 +341,7 @@ int main(int argc, char **argv)
   g_test_add_func("/flow/flushing-seeks", test_flushing_seeks);
   g_test_add_func("/flow/state-changes", test_state_changes);
   g_test_add_func("/flow/downstream-failure", test_downstream_failure);
+  g_test_add_func("/flow/failure-reaches-the-source", test_failure_reaches_the_source);
   g_test_add_func("/flow/downstream-end", test_downstream_end);
   g_test_add_func("/flow/caps-are-downstreams", test_caps_are_downstreams);
   g_test_add_func("/flow/random-schedule", test_random_schedule);

@@ -8,7 +8,7 @@ gst_test_dep = declare_dependency(
 
 rig_dep = declare_dependency(link_with: static_library('rig', 'rig.c', dependencies: gst_test_dep),
   dependencies: gst_test_dep)
-infer_tests = ['flow', 'metas', 'pictures', 'properties', 'regions', 'streams', 'swap', 'timing']
+infer_tests = ['fit', 'flow', 'metas', 'pictures', 'properties', 'regions', 'streams', 'swap', 'timing']
 if gst_analytics_dep.found()
   infer_tests += 'upstream'
 endif

@@ -209,16 +209,24 @@ guint add_object(GstBuffer *buffer, const GstVideoInfo *info, const OmObject *ob
   return id;
 }
 
+char *make_detector_of(const char *name, OmBox box, const char *labels)
+{
+  enum { CELLS = 8 * 8 + 4 * 4 + 2 * 2, MAX_PLANES = 8 };
+  float planes[MAX_PLANES][CELLS] = {
+      {box.x + box.width / 2}, {box.y + box.height / 2}, {box.width}, {box.height}, {0.9f}};
+  g_auto(GStrv) names = g_strsplit(labels, "\n", MAX_PLANES - 4);
+  guint n_planes = 4 + g_strv_length(names);
+  g_autoptr(OmTensor) output = om_tensor_new_copy(OM_TYPE_FLOAT32, OM_SHAPE(1, n_planes, CELLS), planes,
+                                                  n_planes * sizeof *planes, NULL);
+  char *path = test_model_constant(name, 64, 64, output);
+  g_autofree char *list = g_strconcat(path, ".txt", NULL), *info = g_strconcat(path, ".modelinfo", NULL);
+  g_autofree char *text = g_strdup_printf("[modelinfo]\nversion=1.0\nlabels=%s.txt\n", name);
+  g_assert_true(g_file_set_contents(list, labels, -1, NULL));
+  g_assert_true(g_file_set_contents(info, text, -1, NULL));
+  return path;
+}
+
 char *make_detector(const char *name, OmBox box)
 {
-  enum { CELLS = 8 * 8 + 4 * 4 + 2 * 2 };
-  float planes[5][CELLS] = {
-      {box.x + box.width / 2}, {box.y + box.height / 2}, {box.width}, {box.height}, {0.9f}};
-  g_autoptr(OmTensor) output =
-      om_tensor_new_copy(OM_TYPE_FLOAT32, OM_SHAPE(1, 5, CELLS), planes, sizeof planes, NULL);
-  char *path = test_model_constant(name, 64, 64, output);
-  g_autofree char *labels = test_scratch_path("thing.txt"), *info = g_strconcat(path, ".modelinfo", NULL);
-  g_assert_true(g_file_set_contents(labels, "thing\n", -1, NULL));
-  g_assert_true(g_file_set_contents(info, "[modelinfo]\nversion=1.0\nlabels=thing.txt\n", -1, NULL));
-  return path;
+  return make_detector_of(name, box, "thing");
 }

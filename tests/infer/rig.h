@@ -50,6 +50,8 @@ void rig_pull_numbered(Rig *self, guint first, guint count);
 guint add_object(GstBuffer *buffer, const GstVideoInfo *info, const OmObject *object);
 /* A YOLOv8 model of 64x64 and one class, "thing", that always finds @box of its input. Returns: its path. */
 char *make_detector(const char *name, OmBox box);
+/* The same with up to four classes, a line each in @labels, of which it finds the first. */
+char *make_detector_of(const char *name, OmBox box, const char *labels);
 
 /* Holds whatever leaves the element, until the probe is removed. */
 gulong rig_block(Rig *self);

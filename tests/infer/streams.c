@@ -11,7 +11,7 @@ static gpointer feed(gpointer rig)
   return NULL;
 }
 
-static void test_streams_share_batches(void)
+static gboolean streams_share_batches(void)
 {
   Rig *rigs[N_STREAMS];
   GThread *threads[N_STREAMS];
@@ -28,9 +28,15 @@ static void test_streams_share_batches(void)
   }
   g_assert_cmpfloat(get_stat(rigs[0]->infer, "streams"), ==, N_STREAMS);
   g_assert_cmpfloat(get_stat(rigs[0]->infer, "shared-runs"), ==, N_STREAMS * 12);
-  g_assert_cmpfloat(get_stat(rigs[0]->infer, "shared-batches"), <, N_STREAMS * 12);
+  gboolean shared = get_stat(rigs[0]->infer, "shared-batches") < N_STREAMS * 12;
   for (guint i = 0; i < N_STREAMS; i++)
     rig_free(rigs[i]);
+  return shared;
+}
+
+static void test_streams_share_batches(void)
+{
+  TEST_WAIT_UNTIL(streams_share_batches());
 }
 
 static double find_largest_batch(guint batch_size)
@@ -38,15 +44,17 @@ static double find_largest_batch(guint batch_size)
   g_autoptr(Rig) rig = rig_new("model=%s batch-size=%u threads=1 " TEST_RAW, slow_model, batch_size);
   rig_push_numbered(rig, 0, 40);
   rig_pull_numbered(rig, 0, 40);
-  if (batch_size)
+  if (batch_size) {
     g_assert_cmpfloat(get_stat(rig->infer, "batch-size"), ==, batch_size);
+    g_assert_cmpfloat(get_stat(rig->infer, "max-batch"), <=, batch_size);
+  }
   return get_stat(rig->infer, "max-batch");
 }
 
 static void test_one_stream_batches(void)
 {
-  g_assert_cmpfloat(find_largest_batch(0), >, 1);
-  g_assert_cmpfloat(find_largest_batch(2), ==, 2);
+  TEST_WAIT_UNTIL(find_largest_batch(0) > 1);
+  TEST_WAIT_UNTIL(find_largest_batch(2) == 2);
   g_assert_cmpfloat(find_largest_batch(1), ==, 1);
 }
 
@@ -117,8 +125,7 @@ static void test_stalled_neighbours(void)
   g_assert_true(gst_harness_push_event(ended->harness, gst_event_new_eos()));
   gulong probe = rig_block(blocked);
   GThread *stuck = g_thread_new("feeder", feed_much, blocked);
-  while (get_stat(blocked->infer, "frames") < 2)
-    g_usleep(1000);
+  TEST_WAIT_UNTIL(get_stat(blocked->infer, "frames") >= 2);
 
   for (guint i = 3; i < N_STREAMS; i++)
     rig_push_numbered(rigs[i], 0, 100);

@@ -13,7 +13,7 @@ static gboolean is_from(GstBuffer *buffer, int input_width)
 static guint run_until_swapped(Rig *rig, guint *next, int input_width)
 {
   guint first = G_MAXUINT;
-  while (first == G_MAXUINT || *next < first + 6) {
+  for (gint64 since = g_get_monotonic_time(); first == G_MAXUINT || *next < first + 6; test_nap(since)) {
     rig_push_numbered(rig, *next, 3);
     for (guint i = 0; i < 3; i++, (*next)++) {
       g_autoptr(GstBuffer) output = rig_pull(rig);
@@ -23,7 +23,6 @@ static guint run_until_swapped(Rig *rig, guint *next, int input_width)
         first = MIN(first, *next);
       g_assert_cmpint(is_from(output, input_width), ==, *next >= first);
     }
-    g_usleep(2000);
   }
   return first;
 }
@@ -79,8 +78,19 @@ static void test_file_replaced(void)
   guint next = 0;
   g_assert_cmpuint(run_until_swapped(rig, &next, 10), ==, 0);
   g_free(test_model_mean("changing.om", 12, 12));
+  run_until_swapped(rig, &next, 10);
   g_object_set(rig->infer, "model", path, NULL);
   run_until_swapped(rig, &next, 12);
+}
+
+/* A model of dynamic size is planned for each shape of frame, long after it was read. */
+static void test_file_truncated_before_planning(void)
+{
+  g_autofree char *path = test_model_identity("dynamic.om", OM_TYPE_FLOAT32, OM_SHAPE(-1, 3, -1, -1));
+  g_autoptr(Rig) rig = rig_new("model=%s " TEST_RAW, path);
+  g_assert_no_errno(truncate(path, 0));
+  g_autoptr(GstBuffer) output = rig_process(rig, rig_solid(rig, 77, 0, 0));
+  g_assert_cmpfloat(first_output(only_tensor_meta(output))[0], ==, 77);
 }
 
 /* The settings come after the model in the call, and the decoder follows. */
@@ -92,7 +102,8 @@ static void test_other_architecture(void)
   g_autofree char *classifier = test_model_constant("classifier.om", 8, 8, scores);
   g_autoptr(Rig) rig = rig_new("model=%s family=yolov8 ! omtensordec", detector);
   g_object_set(rig->infer, "model", classifier, "family", "imagenet", NULL);
-  for (gboolean swapped = FALSE; !swapped; g_usleep(1000)) {
+  gboolean swapped = FALSE;
+  for (gint64 since = g_get_monotonic_time(); !swapped; test_nap(since)) {
     g_autoptr(GstBuffer) output = rig_process(rig, rig_numbered(rig, 0));
     const OmResults *results = gst_om_buffer_get_results(output);
     swapped = is_from(output, 8);
@@ -133,6 +144,7 @@ int main(int argc, char **argv)
   g_test_add_func("/swap/latest-wins", test_latest_wins);
   g_test_add_func("/swap/bad-model", test_bad_model);
   g_test_add_func("/swap/file-replaced", test_file_replaced);
+  g_test_add_func("/swap/file-truncated-before-planning", test_file_truncated_before_planning);
   g_test_add_func("/swap/other-architecture", test_other_architecture);
   g_test_add_func("/swap/no-decoder", test_no_decoder);
   g_test_add_func("/swap/stop-while-loading", test_stop_while_loading);

@@ -62,8 +62,8 @@ static guint count_overloaded(const char *overload, gboolean live, GstClockTime 
 static void test_overload(void)
 {
   const GstClockTime late = 100 * GST_SECOND;
-  g_assert_cmpuint(count_overloaded("auto", TRUE, late), >, 0);
-  g_assert_cmpuint(count_overloaded("skip", FALSE, late), >, 0);
+  TEST_WAIT_UNTIL(count_overloaded("auto", TRUE, late) > 0);
+  TEST_WAIT_UNTIL(count_overloaded("skip", FALSE, late) > 0);
   g_assert_cmpuint(count_overloaded("auto", FALSE, late), ==, 0);
   g_assert_cmpuint(count_overloaded("block", TRUE, late), ==, 0);
   g_assert_cmpuint(count_overloaded("auto", TRUE, 0), ==, 0);
@@ -93,10 +93,9 @@ static void test_latency_query(void)
   /* A slower model raises the bound, and the pipeline is told. */
   g_autofree char *slower = test_model_slow_mean("slower.om", 6);
   g_object_set(rig->infer, "model", slower, "batch-timeout", 5000, NULL);
-  for (guint i = 0; gst_harness_query_latency(rig->harness) == latency; i++) {
-    gst_buffer_unref(rig_process(rig, rig_numbered(rig, i)));
-    g_usleep(1000);
-  }
+  for (gint64 since = g_get_monotonic_time(); gst_harness_query_latency(rig->harness) == latency;
+       test_nap(since))
+    gst_buffer_unref(rig_process(rig, rig_numbered(rig, 0)));
   g_autoptr(GstMessage) told = gst_bus_pop_filtered(rig->bus, GST_MESSAGE_LATENCY);
   g_assert_nonnull(told);
   g_assert_cmpuint(gst_harness_query_latency(rig->harness), >, latency);
@@ -160,14 +159,9 @@ static void test_live_dynamic_size(void)
   }
 }
 
-/* This model runs only on squares, which shows when it is planned for the first frame. */
 static void test_live_unplannable(void)
 {
-  g_autoptr(OmGraph) graph = om_graph_new("square");
-  OmValue *image = om_graph_add_input(graph, "image", OM_TYPE_FLOAT32, OM_SHAPE(1, 3, -1, -1));
-  om_graph_add_output(
-      graph, om_node_add_output(om_graph_add_node(graph, NULL, "MatMul", OM_VALUES(image, image)), "output"));
-  g_autofree char *model = test_model_write("square.om", graph);
+  g_autofree char *model = test_model_for_squares("square.om");
   for (guint live = 0; live < 2; live++) {
     g_autoptr(TestPipeline) pipeline =
         test_pipeline_new("videotestsrc is-live=%u ! video/x-raw,width=128,height=32,framerate=500/1 ! "

@@ -20,15 +20,6 @@ static void miss(Rig *rig, int frames)
     rig_feed(rig, rig_results(rig));
 }
 
-static void seek(Rig *rig)
-{
-  GstSegment segment;
-  gst_segment_init(&segment, GST_FORMAT_TIME);
-  gst_harness_push_event(rig->harness, gst_event_new_flush_start());
-  gst_harness_push_event(rig->harness, gst_event_new_flush_stop(TRUE));
-  gst_harness_push_event(rig->harness, gst_event_new_segment(&segment));
-}
-
 static void test_max_age(void)
 {
   g_autoptr(Rig) usual = rig_new("omtrack"), brief = rig_new("omtrack max-age=200");
@@ -71,7 +62,7 @@ static void test_timestamps(void)
   g_assert_cmpuint(track_at(rig, 50), ==, 1);
   rig->number = 0;
   g_assert_cmpuint(track_at(rig, 50), ==, 2);
-  seek(rig);
+  rig_seek(rig);
   g_assert_cmpuint(track_at(rig, 50), ==, 3);
 }
 
@@ -121,7 +112,7 @@ static guint count_events(const char *properties, float y, gboolean seek_midway)
   g_autoptr(Rig) rig = rig_new("omtrack ! omcount %s", properties);
   for (int at = 40; at <= y; at += 5) {
     if (at == 120 && seek_midway)
-      seek(rig);
+      rig_seek(rig);
     track_at(rig, at);
   }
   miss(rig, 10);
@@ -148,8 +139,10 @@ static void test_mistakes(void)
   g_autoptr(Rig) no_tracker = rig_new("omcount lines=door:0,0.5,1,0.5");
   OmResults *results = rig_results(no_tracker);
   add_object(results, "car", 2, (OmBox){10, 10, 40, 40});
-  g_assert_cmpint(gst_harness_push(no_tracker->harness, rig_frame(no_tracker, results)), !=, GST_FLOW_OK);
+  g_assert_cmpint(gst_harness_push(no_tracker->harness, rig_frame(no_tracker, results)), ==, GST_FLOW_ERROR);
   rig_expect_error(no_tracker, "put omtrack before");
+  rig_seek(no_tracker);
+  rig_feed(no_tracker, NULL);
 
   /* Objects too faint for a track are no sign of a missing tracker. */
   g_autoptr(Rig) faint = rig_new("omtrack threshold=1 ! omcount lines=door:0,0.5,1,0.5");

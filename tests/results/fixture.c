@@ -85,6 +85,15 @@ void rig_feed(Rig *rig, OmResults *results)
   gst_buffer_unref(rig_pass(rig, results));
 }
 
+void rig_seek(Rig *rig)
+{
+  GstSegment segment;
+  gst_segment_init(&segment, GST_FORMAT_TIME);
+  gst_harness_push_event(rig->harness, gst_event_new_flush_start());
+  gst_harness_push_event(rig->harness, gst_event_new_flush_stop(TRUE));
+  gst_harness_push_event(rig->harness, gst_event_new_segment(&segment));
+}
+
 void rig_end(Rig *rig)
 {
   g_assert_true(gst_harness_push_event(rig->harness, gst_event_new_eos()));

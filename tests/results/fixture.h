@@ -36,6 +36,8 @@ GstBuffer *rig_frame(Rig *rig, OmResults *results);
 GstBuffer *rig_pass(Rig *rig, OmResults *results);
 /* The same, for a frame that is of no further interest. */
 void rig_feed(Rig *rig, OmResults *results);
+/* A flush and a new segment. */
+void rig_seek(Rig *rig);
 void rig_end(Rig *rig);
 
 /* Takes the next message of @type off the bus and asserts that its text contains @text. */

@@ -1,5 +1,5 @@
 results_fixture = static_library('resultsfixture', 'fixture.c', dependencies: [gst_test_dep, json_dep])
-foreach name, deps : {'count': [], 'mqtt': dependency('libmosquitto'), 'overlay': [], 'publish': []}
+foreach name, deps : {'count': [], 'files': [], 'mqtt': dependency('libmosquitto'), 'overlay': [], 'publish': []}
   test(name,
     executable('test-om' + name, name + '.c',
       c_args: '-DSCHEMA_DIR="@0@"'.format(meson.project_source_root() / 'proto'),

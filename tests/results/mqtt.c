@@ -18,14 +18,6 @@ typedef struct {
   GPtrArray *topics, *payloads;
 } Broker;
 
-static void nap(gint64 since)
-{
-  g_assert_cmpint(g_get_monotonic_time() - since, <, TEST_PATIENCE / GST_USECOND);
-  g_usleep(5000);
-}
-
-#define WAIT_UNTIL(condition) for (gint64 since = g_get_monotonic_time(); !(condition); nap(since))
-
 static GSocket *bind_loopback(guint16 *port)
 {
   GSocket *socket = g_socket_new(G_SOCKET_FAMILY_IPV4, G_SOCKET_TYPE_STREAM, 0, NULL);
@@ -66,10 +58,11 @@ static void broker_start(Broker *broker)
   broker->process = g_subprocess_launcher_spawn(launcher, &error, program ? program : "/usr/sbin/mosquitto",
                                                 "-c", "conf", NULL);
   g_assert_no_error(error);
-  WAIT_UNTIL(mosquitto_connect(broker->subscriber, "127.0.0.1", broker->open_port, 600) == MOSQ_ERR_SUCCESS);
+  TEST_WAIT_UNTIL(mosquitto_connect(broker->subscriber, "127.0.0.1", broker->open_port, 600) ==
+                  MOSQ_ERR_SUCCESS);
   broker->subscribed = FALSE;
   mosquitto_subscribe(broker->subscriber, NULL, "#", 1);
-  WAIT_UNTIL(!mosquitto_loop(broker->subscriber, 10, 1) && broker->subscribed);
+  TEST_WAIT_UNTIL(!mosquitto_loop(broker->subscriber, 10, 1) && broker->subscribed);
 }
 
 static void broker_stop(Broker *broker, int signal)
@@ -155,7 +148,7 @@ static void drive(Rig *rig, guint frames, guint period)
 /* Warnings come with frames. */
 static void expect_warning(Rig *rig, const char *text)
 {
-  for (gint64 since = g_get_monotonic_time();; nap(since)) {
+  for (gint64 since = g_get_monotonic_time();; test_nap(since)) {
     g_autoptr(GstMessage) next = gst_bus_peek(rig->bus);
     if (next && GST_MESSAGE_TYPE(next) == GST_MESSAGE_WARNING)
       break;
@@ -191,7 +184,7 @@ static void test_delivery(void)
   g_autoptr(Rig) binary =
       rig_new("ompublish location=mqtt://127.0.0.1:%u/pb format=protobuf" PATIENT, broker->port);
   rig_feed(binary, NULL);
-  WAIT_UNTIL(!mosquitto_loop(broker->subscriber, 10, 1) && broker->payloads->len == 201);
+  TEST_WAIT_UNTIL(!mosquitto_loop(broker->subscriber, 10, 1) && broker->payloads->len == 201);
   g_assert_true(g_str_has_prefix(broker->payloads->pdata[200], "\x08\x01\x12\x04gate"));
 }
 
@@ -202,19 +195,19 @@ static void test_broker_restart(void)
       rig_new(COUNT "ompublish location=mqtt://127.0.0.1:%u/t queue-size=100" PATIENT, broker->port);
   drive(rig, 20, 10);
   receive_frame(broker, 19);
-  WAIT_UNTIL(stat_of(rig, "queued") == 0);
+  TEST_WAIT_UNTIL(stat_of(rig, "queued") == 0);
   broker_stop(broker, SIGTERM);
   broker_start(broker);
-  WAIT_UNTIL(stat_of(rig, "connected"));
+  TEST_WAIT_UNTIL(stat_of(rig, "connected"));
   drive(rig, 1, 10);
-  WAIT_UNTIL(stat_of(rig, "queued") == 0);
+  TEST_WAIT_UNTIL(stat_of(rig, "queued") == 0);
   receive_frame(broker, 20);
 
   /* These go into the socket of a broker that will never read them. */
   g_subprocess_send_signal(broker->process, SIGSTOP);
   drive(rig, 29, 10);
   broker_stop(broker, SIGKILL);
-  WAIT_UNTIL(!stat_of(rig, "connected"));
+  TEST_WAIT_UNTIL(!stat_of(rig, "connected"));
   drive(rig, 851, 10);
   g_assert_cmpuint(stat_of(rig, "queued"), ==, 100);
   g_assert_cmpuint(stat_of(rig, "dropped"), >, 700);

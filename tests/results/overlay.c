@@ -350,6 +350,14 @@ static void test_blur_tracked(void)
   g_assert_cmpint(blurred(no_tracker, NULL), ==, EVERYTHING);
 }
 
+static void test_gap(void)
+{
+  g_autoptr(Rig) rig = rig_new("omoverlay blur=face");
+  GstBuffer *gap = gst_buffer_new();
+  GST_BUFFER_FLAG_SET(gap, GST_BUFFER_FLAG_GAP);
+  g_assert_cmpint(gst_harness_push(rig->harness, gap), ==, GST_FLOW_OK);
+}
+
 static void test_real_picture(void)
 {
   g_autofree char *model = test_data_path("onnx/yunet_n_640.onnx"),
@@ -389,6 +397,7 @@ int main(int argc, char **argv)
   g_test_add_func("/overlay/wild-geometry", test_wild_geometry);
   g_test_add_func("/overlay/blur", test_blur);
   g_test_add_func("/overlay/blur-tracked", test_blur_tracked);
+  g_test_add_func("/overlay/gap", test_gap);
   g_test_add_func("/overlay/real-picture", test_real_picture);
   return g_test_run();
 }

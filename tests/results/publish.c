@@ -1,13 +1,9 @@
-/* ompublish to files and pipes. */
+/* What ompublish writes, as JSON and as protobuf. */
 #include "fixture.h"
+#include "gst-models.h"
 
-#include <fcntl.h>
-#include <glib/gstdio.h>
 #include <locale.h>
 #include <math.h>
-#include <signal.h>
-#include <sys/resource.h>
-#include <unistd.h>
 
 #define HEAD(frame, pts) "{'stream':'gate','frame':" #frame ",'pts':" #pts ",'width':320,'height':240,"
 
@@ -151,6 +147,52 @@ static void test_awkward_values(void)
                         "'keypoints':[[null,-1.2676506e+30,0.0]]}]}");
 }
 
+static void test_no_number_is_finite(void)
+{
+  static const float values[] = {NAN, INFINITY, -INFINITY};
+  g_autofree char *path = test_scratch_path("unreal.jsonl");
+  g_autoptr(Rig) rig = rig_new("ompublish location=%s", path);
+  for (guint i = 0; i < G_N_ELEMENTS(values); i++) {
+    float x = values[i];
+    OmResults *results = rig_results(rig);
+    OmObject *object = add_object(results, NULL, 0, (OmBox){x, x, x, x});
+    object->score = x;
+    object->rotated = (OmRotatedBox){x, x, INFINITY, x, x};
+    object->keypoints = array_of(&(OmKeypoint){x, x, x}, sizeof(OmKeypoint));
+    object->mask = (OmMask){bytes_tensor(1, 1, (guint8[]){0}), {x, x, x, x}};
+    object->classes = array_of(&(OmClass){NULL, 3, x}, sizeof(OmClass));
+    object->embedding = om_tensor_new_copy(OM_TYPE_FLOAT32, OM_SHAPE(1), &x, sizeof x, NULL);
+    rig_feed(rig, results);
+  }
+  g_auto(GStrv) lines = read_json_lines(path);
+  for (guint i = 0; i < G_N_ELEMENTS(values); i++)
+    assert_json(strstr(lines[i], "\"objects\""),
+                "'objects':[{'class':0,'score':null,'box':[null,null,null,null],"
+                "'rotated':[null,null,null,null,null],'keypoints':[[null,null,null]],"
+                "'mask':{'box':[null,null,null,null],'width':1,'height':1,'runs':[0,1]},"
+                "'classes':[{'class':3,'score':null}],'embedding':[null]}]}");
+}
+
+/* Of three detections only the last is finite. */
+static void test_model_outputs_are_not_finite(void)
+{
+  const float rows[][6] = {
+      {NAN, 2, 12, INFINITY, 0.9f, 0}, {2, 2, 12, 12, INFINITY, 0}, {2, 2, 6, 6, 0.5f, 0}};
+  g_autoptr(OmTensor) output =
+      om_tensor_new_copy(OM_TYPE_FLOAT32, OM_SHAPE(1, 3, 6), rows, sizeof rows, NULL);
+  g_autofree char *model = test_model_constant("unreal.om", 16, 16, output);
+  g_autofree char *path = test_scratch_path("outputs.jsonl");
+  g_autoptr(TestPipeline) pipeline = test_pipeline_new(
+      "videotestsrc num-buffers=1 ! video/x-raw,width=16,height=16 ! ominfer model=%s family=yolov10 ! "
+      "omtensordec ! ompublish tensors=true location=%s ! fakesink",
+      model, path);
+  test_pipeline_run(pipeline);
+  g_auto(GStrv) lines = read_json_lines(path);
+  assert_contains(lines[0], "\"objects\":[{\"class\":0,\"score\":0.5,\"box\":[2.0,2.0,4.0,4.0]}],");
+  g_autofree char *data = g_base64_encode((const guint8 *)rows, sizeof rows);
+  assert_contains(lines[0], data);
+}
+
 /* Takes one message off the front of a file's bytes and has protoc read it by the published schema. */
 static char *decode_next(const guint8 **data)
 {
@@ -207,6 +249,22 @@ static void test_protobuf(void)
   assert_contains(second, "occupancy: 0 dwell: 0.04");
 }
 
+/* COCO's own numbering has classes without a name. */
+static void test_map_with_unnamed_classes(void)
+{
+  g_autofree char *json = test_scratch_path("map.jsonl"), *binary = test_scratch_path("map.pb");
+  g_autoptr(Rig) rig = rig_new("ompublish location=%s ! ompublish location=%s format=protobuf", json, binary);
+  OmResults *results = rig_results(rig);
+  results->segmentation = (OmMask){bytes_tensor(1, 1, (guint8[]){1}), {0, 0, 320, 240}, g_ptr_array_new()};
+  g_ptr_array_add(results->segmentation.labels, NULL);
+  g_ptr_array_add(results->segmentation.labels, (gpointer)g_intern_string("sky"));
+  rig_feed(rig, results);
+  g_auto(GStrv) lines = read_json_lines(json);
+  assert_contains(lines[0], "\"labels\":[\"\",\"sky\"]");
+  g_autofree char *bytes = read_text(binary), *text = decode_next(&(const guint8 *){(guint8 *)bytes});
+  assert_contains(text, "labels: \"\" labels: \"sky\"");
+}
+
 static void test_only_events(void)
 {
   g_autofree char *path = test_scratch_path("events.jsonl");
@@ -229,168 +287,12 @@ static void test_only_events(void)
               "'classes':[{'label':'car','class':2,'in':1,'out':1,'occupancy':0}]}]}");
 }
 
-static guint count_lines(const char *path)
-{
-  g_auto(GStrv) lines = read_json_lines(path);
-  return g_strv_length(lines);
-}
-
-static void test_replace_and_append(void)
-{
-  g_autofree char *path = test_scratch_path("again.jsonl");
-  rig_free(rig_new("ompublish location=%s", path));
-  g_assert_false(g_file_test(path, G_FILE_TEST_EXISTS));
-  static const struct {
-    gboolean append;
-    guint frames, lines;
-  } runs[] = {{FALSE, 3, 3}, {FALSE, 0, 3}, {TRUE, 1, 4}, {FALSE, 2, 2}};
-  for (guint i = 0; i < G_N_ELEMENTS(runs); i++) {
-    g_autoptr(Rig) rig = rig_new("ompublish location=%s append=%d", path, runs[i].append);
-    while (rig->number < runs[i].frames)
-      rig_feed(rig, NULL);
-    g_assert_cmpuint(count_lines(path), ==, runs[i].lines);
-  }
-  g_autoptr(Rig) empty = rig_new("ompublish location=%s", path);
-  rig_end(empty);
-  g_autofree char *text = read_text(path);
-  g_assert_cmpstr(text, ==, "");
-}
-
-/* Lines far longer than a pipe takes at once, until the rig stops taking frames or has had 50. */
-static gpointer feed_long_lines(gpointer data)
-{
-  Rig *rig = data;
-  g_autofree char *label = g_strnfill(20000, 'x');
-  while (rig->number < 50 &&
-         gst_harness_push(rig->harness, rig_frame(rig, person(rig, label))) == GST_FLOW_OK)
-    ;
-  return NULL;
-}
-
-static gpointer share_path(gpointer path)
-{
-  g_autofree char *folder = g_path_get_dirname(path), *name = g_path_get_basename(path);
-  Rig *rigs[4];
-  GThread *threads[4];
-  for (guint i = 0; i < G_N_ELEMENTS(rigs); i++) {
-    rigs[i] = rig_new("ompublish location=%s/%s%s", folder, i % 2 ? "./" : "", name);
-    threads[i] = g_thread_new(NULL, feed_long_lines, rigs[i]);
-  }
-  for (guint i = 0; i < G_N_ELEMENTS(rigs); i++) {
-    g_thread_join(threads[i]);
-    rig_free(rigs[i]);
-  }
-  return NULL;
-}
-
-/* Returns: the reading end. */
-static int open_fifo(const char *path)
-{
-  g_assert_no_errno(mkfifo(path, 0600));
-  return open(path, O_RDONLY | O_NONBLOCK);
-}
-
-static void test_shared_file(void)
-{
-  g_autofree char *path = test_scratch_path("shared.jsonl");
-  share_path(path);
-  g_assert_cmpuint(count_lines(path), ==, 200);
-
-  g_autofree char *fifo = test_scratch_path("shared.fifo");
-  int reader = open_fifo(fifo);
-  GThread *writers = g_thread_new(NULL, share_path, fifo);
-  g_autoptr(GString) text = g_string_new(NULL);
-  char chunk[3000];
-  for (ssize_t size;
-       g_poll(&(GPollFD){reader, G_IO_IN}, 1, -1) && (size = read(reader, chunk, sizeof chunk));)
-    g_string_append_len(text, chunk, MAX(size, 0));
-  g_thread_join(writers);
-  close(reader);
-  g_assert_true(g_file_set_contents(path, text->str, text->len, NULL));
-  g_assert_cmpuint(count_lines(path), ==, 200);
-}
-
-static void test_standard_output(void)
-{
-  if (g_test_subprocess()) {
-    g_autoptr(Rig) rig = rig_new("ompublish");
-    rig_feed(rig, NULL);
-    return;
-  }
-  g_test_trap_subprocess(NULL, 0, 0);
-  g_test_trap_assert_passed();
-  g_test_trap_assert_stdout("{\"stream\":\"gate\",*\"analysed\":false}\n");
-}
-
-static void test_unwritable(void)
-{
-  g_autofree char *missing = test_scratch_path("no/folder"), *folder = test_scratch_path("");
-  g_autofree char *fifo = test_scratch_path("unread.fifo");
-  close(open_fifo(fifo));
-  const char *cases[][2] = {{missing, "no/folder: No such file"},
-                            {folder, "Is a directory"},
-                            {fifo, "start the reader first"},
-                            {"", "location is empty"},
-                            {"/dev/full", "No space left on device; free some space"}};
-  for (guint i = 0; i < G_N_ELEMENTS(cases); i++) {
-    g_autoptr(TestPipeline) pipeline =
-        test_pipeline_new("videotestsrc ! queue ! ompublish location=\"%s\" ! fakesink", cases[i][0]);
-    test_pipeline_fail(pipeline, cases[i][1]);
-    g_assert_cmpuint(pipeline->errors->len, ==, 1);
-  }
-}
-
-static void test_no_part_of_a_line(void)
-{
-  g_autofree char *path = test_scratch_path("limited.jsonl");
-  g_autoptr(Rig) rig = rig_new("ompublish location=%s", path);
-  struct rlimit old;
-  getrlimit(RLIMIT_FSIZE, &old);
-  g_assert_true(signal(SIGXFSZ, SIG_IGN) != SIG_ERR);
-  setrlimit(RLIMIT_FSIZE, &(struct rlimit){50000, old.rlim_max});
-  feed_long_lines(rig);
-  setrlimit(RLIMIT_FSIZE, &old);
-  rig_expect_error(rig, "File too large");
-  g_assert_cmpuint(count_lines(path), ==, 2);
-}
-
-static void test_closed_pipe(void)
-{
-  g_autofree char *fifo = test_scratch_path("closed.fifo");
-  int reader = open_fifo(fifo);
-  g_autoptr(Rig) rig = rig_new("ompublish location=%s", fifo);
-  rig_feed(rig, NULL);
-  close(reader);
-  g_assert_true(signal(SIGPIPE, SIG_DFL) != SIG_ERR);
-  for (int i = 0; i < 2; i++)
-    g_assert_cmpint(gst_harness_push(rig->harness, rig_frame(rig, NULL)), !=, GST_FLOW_OK);
-  rig_expect_error(rig, "closed the pipe");
-}
-
-static void test_stop_on_a_full_pipe(void)
-{
-  g_autofree char *fifo = test_scratch_path("stuck.fifo");
-  int reader = open_fifo(fifo);
-  g_assert_no_errno(fcntl(reader, F_SETPIPE_SZ, 4096));
-  g_autoptr(Rig) first = rig_new("ompublish location=%s", fifo),
-                 second = rig_new("ompublish location=%s", fifo);
-  GThread *stuck = g_thread_new(NULL, feed_long_lines, first);
-  g_poll(&(GPollFD){reader, G_IO_IN}, 1, -1);
-  GThread *behind = g_thread_new(NULL, feed_long_lines, second);
-  g_usleep(20000);
-  gst_element_set_state(second->bin, GST_STATE_NULL);
-  g_thread_join(behind);
-  gst_element_set_state(first->bin, GST_STATE_NULL);
-  g_thread_join(stuck);
-  g_assert_null(gst_bus_pop_filtered(first->bus, GST_MESSAGE_ERROR));
-  close(reader);
-}
-
 static void test_changed_geometry(void)
 {
   g_autofree char *path = test_scratch_path("cropped.jsonl");
   g_autoptr(Rig) rig = rig_new("ompublish location=%s", path);
-  g_assert_cmpint(gst_harness_push(rig->harness, rig_frame(rig, om_results_new(640, 480))), !=, GST_FLOW_OK);
+  g_assert_cmpint(gst_harness_push(rig->harness, rig_frame(rig, om_results_new(640, 480))), ==,
+                  GST_FLOW_ERROR);
   rig_expect_error(rig, "640x480");
 }
 
@@ -401,15 +303,11 @@ int main(int argc, char **argv)
   g_test_add_func("/publish/every-field", test_every_field);
   g_test_add_func("/publish/decimal-comma", test_decimal_comma);
   g_test_add_func("/publish/awkward-values", test_awkward_values);
+  g_test_add_func("/publish/no-number-is-finite", test_no_number_is_finite);
+  g_test_add_func("/publish/model-outputs-are-not-finite", test_model_outputs_are_not_finite);
   g_test_add_func("/publish/protobuf", test_protobuf);
+  g_test_add_func("/publish/map-with-unnamed-classes", test_map_with_unnamed_classes);
   g_test_add_func("/publish/only-events", test_only_events);
-  g_test_add_func("/publish/replace-and-append", test_replace_and_append);
-  g_test_add_func("/publish/shared-file", test_shared_file);
-  g_test_add_func("/publish/standard-output", test_standard_output);
-  g_test_add_func("/publish/unwritable", test_unwritable);
-  g_test_add_func("/publish/no-part-of-a-line", test_no_part_of_a_line);
-  g_test_add_func("/publish/closed-pipe", test_closed_pipe);
-  g_test_add_func("/publish/stop-on-a-full-pipe", test_stop_on_a_full_pipe);
   g_test_add_func("/publish/changed-geometry", test_changed_geometry);
   return g_test_run();
 }

@@ -90,3 +90,12 @@ char *test_model_constant(const char *name, int width, int height, OmTensor *out
   return finish(name, graph, om_graph_add_node(graph, NULL, "Add", OM_VALUES(constant, nothing)),
                 &output->shape);
 }
+
+char *test_model_for_squares(const char *name)
+{
+  g_autoptr(OmGraph) graph = om_graph_new("square");
+  OmValue *image = add_image(graph, OM_UNKNOWN, OM_UNKNOWN);
+  OmNode *product = om_graph_add_node(graph, NULL, "MatMul", OM_VALUES(image, image));
+  om_graph_add_output(graph, om_node_add_output(product, "output"));
+  return test_model_write(name, graph);
+}

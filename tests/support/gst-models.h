@@ -1,6 +1,5 @@
 /* Small models for tests of elements. Each is written to the scratch folder of gst-pipeline.h as @name, and
- * its path is returned (transfer full). Unless it says otherwise a model has the input "image", float32 NCHW.
- */
+ * its path is returned (transfer full). The input is "image", by default float32 NCHW. */
 #pragma once
 
 #include <om/graph.h>
@@ -18,3 +17,5 @@ char *test_model_mean(const char *name, int width, int height);
 char *test_model_slow_mean(const char *name, guint layers);
 /* "output" is @output, which is float32, whatever the picture. */
 char *test_model_constant(const char *name, int width, int height, OmTensor *output);
+/* Of dynamic size, but it runs only on squares, which shows when it is planned for a frame. */
+char *test_model_for_squares(const char *name);

@@ -45,6 +45,12 @@ void test_gst_init(int *argc, char ***argv)
   atexit(remove_scratch);
 }
 
+void test_nap(gint64 since)
+{
+  g_assert_cmpint(g_get_monotonic_time() - since, <, TEST_PATIENCE / GST_USECOND);
+  g_usleep(2000);
+}
+
 char *test_scratch_path(const char *name)
 {
   return g_build_filename(scratch, name, NULL);

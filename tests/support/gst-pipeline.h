@@ -5,6 +5,12 @@
 
 #define TEST_PATIENCE (120 * GST_SECOND)
 
+/* Tries until @condition holds: for what another thread brings about, or what depends on how threads are
+ * scheduled and so need not happen every time. */
+#define TEST_WAIT_UNTIL(condition) for (gint64 since = g_get_monotonic_time(); !(condition); test_nap(since))
+/* Sleeps a moment, and fails once the patience has run out that began at @since, in monotonic time. */
+void test_nap(gint64 since);
+
 /* g_test_init() and gst_init(). */
 void test_gst_init(int *argc, char ***argv);
 
