@@ -1,7 +1,9 @@
 /* The processor quota, read from made-up /proc and /sys folders. */
 #include "backend/cpu/cores.h"
 
+#include <ftw.h>
 #include <sched.h>
+#include <stdio.h>
 
 static void write_file(const char *root, const char *folder, const char *name, const char *text)
 {
@@ -10,13 +12,16 @@ static void write_file(const char *root, const char *folder, const char *name, c
   g_assert_true(g_file_set_contents_full(path, text, -1, G_FILE_SET_CONTENTS_NONE, 0600, NULL));
 }
 
+static int remove_entry(const char *path, const struct stat *status, int kind, struct FTW *place)
+{
+  return remove(path);
+}
+
 /* @groups: (nullable) the text of /proc/self/cgroup
  * @files: pairs of a path within /sys/fs/cgroup and its text */
 static guint read_quota(const char *groups, const char *const *files)
 {
-  /* GLib gives each test a cache folder of its own, and removes it. */
-  static int count;
-  g_autofree char *root = g_strdup_printf("%s/%d", g_get_user_cache_dir(), count++);
+  g_autofree char *root = g_dir_make_tmp("om-cores-XXXXXX", NULL);
   if (groups)
     write_file(root, "proc/self", "cgroup", groups);
   for (; *files; files += 2)
@@ -25,6 +30,7 @@ static guint read_quota(const char *groups, const char *const *files)
   cpu_set_t allowed;
   g_assert_cmpint(sched_getaffinity(0, sizeof allowed, &allowed), ==, 0);
   g_assert_cmpuint(om_count_cores(root), ==, MIN(quota, (guint)CPU_COUNT(&allowed)));
+  g_assert_cmpint(nftw(root, remove_entry, 8, FTW_DEPTH | FTW_PHYS), ==, 0);
   return quota;
 }
 
@@ -66,7 +72,7 @@ static void test_none(void)
 
 int main(int argc, char **argv)
 {
-  g_test_init(&argc, &argv, G_TEST_OPTION_ISOLATE_DIRS, NULL);
+  g_test_init(&argc, &argv, NULL);
   g_test_add_func("/cores/quota/container", test_container);
   g_test_add_func("/cores/quota/tightest-on-the-path", test_tightest_on_the_path);
   g_test_add_func("/cores/quota/first-version", test_first_version);

@@ -256,8 +256,11 @@ static void run_isa_test(gconstpointer data)
 
 void add_test_for_each_isa(const char *path, GTestFunc func)
 {
+  /* Kept here, since GLib does not free the data of a test that is left out. */
+  static GSList *tests;
   for (OmIsa isa = OM_ISA_BASELINE; om_isa_set(isa); isa++) {
     g_autofree char *name = g_strdup_printf("%s/%s", path, om_isa_name(isa));
-    g_test_add_data_func_full(name, g_memdup2(&(IsaTest){isa, func}, sizeof(IsaTest)), run_isa_test, g_free);
+    tests = g_slist_prepend(tests, g_memdup2(&(IsaTest){isa, func}, sizeof(IsaTest)));
+    g_test_add_data_func(name, tests->data, run_isa_test);
   }
 }
