@@ -180,6 +180,11 @@ static gboolean check_kernel(const OmBuilder *builder, GHashTable *core_kernels,
                  op->name, name);
 }
 
+static const OmTask *find_operator_task(const OmBuilder *builder, const char *type)
+{
+  return g_hash_table_lookup(builder->operator_tasks, type) ?: builder->default_task;
+}
+
 static gboolean make_tasks(OmEncoder *encoder, gboolean sized, GError **error)
 {
   OmArena *arena = encoder->job->arena;
@@ -195,7 +200,7 @@ static gboolean make_tasks(OmEncoder *encoder, gboolean sized, GError **error)
   for (guint i = 0; i < encoder->steps->len; i++) {
     OmStep step = g_array_index(encoder->steps, OmStep, i);
     OmNodeSettings settings = om_builder_get_node(builder, step.node);
-    const OmTask *task = settings.task ?: g_hash_table_lookup(builder->operator_tasks, step.op->type) ?: builder->default_task;
+    const OmTask *task = settings.task ?: find_operator_task(builder, step.op->type);
     if (settings.input_lists)
       OM_SET(arena, step.op, "_dynamic_inputs_indexes", settings.input_lists);
     if (settings.output_lists)

@@ -2,8 +2,6 @@
 
 #include "format/aipp.h"
 
-enum { MAX_ROWS = 4096 };
-
 /* Whether @shape has every dimension that @declared knows. */
 static gboolean refines(const OmShape *shape, const OmShape *declared)
 {
@@ -100,17 +98,14 @@ static gboolean plan_input(OmInputPlan *input, const OmBuilder *builder, guint i
 static gboolean check_gears(const OmBuilder *builder, GError **error)
 {
   guint length = builder->gear_length;
-  if (builder->n_gears < 1 || builder->n_gears > OM_MAX_GEARS || length < 1 || length > OM_MAX_GEAR_LENGTH)
-    return om_fail(error, OM_ERROR_LIMIT, "a model takes 1 to %d gears, each of 1 to %d values", OM_MAX_GEARS,
-                   OM_MAX_GEAR_LENGTH);
+  if (!om_check_gear_counts(builder->n_gears, length, error))
+    return FALSE;
   if (builder->gear_kind != OM_GEARS_DIMS && length != (builder->gear_kind == OM_GEARS_BATCH ? 1 : 2))
     return om_fail(error, OM_ERROR_SETTINGS, "a batch gear has one value and an image-size gear two, not %u",
                    length);
-  int64_t most = builder->gear_kind == OM_GEARS_BATCH ? MAX_ROWS : G_MAXINT;
   for (guint i = 0; i < builder->n_gears * length; i++)
-    if (builder->gears[i] < 1 || builder->gears[i] > most)
-      return om_fail(error, OM_ERROR_SETTINGS, "a gear's value must be from 1 to %d, not %" G_GINT64_FORMAT,
-                     (int)most, builder->gears[i]);
+    if (!om_check_gear_value(builder->gear_kind, builder->gears[i], error))
+      return FALSE;
   for (guint i = 0; i < builder->n_gears; i++)
     for (guint k = 0; k < i; k++)
       if (memcmp(builder->gears + i * length, builder->gears + k * length, length * sizeof(int64_t)) == 0)
@@ -189,9 +184,8 @@ gboolean om_plan_ports(OmPortPlan *plan, const OmBuilder *builder, OmArena *aren
   *plan = (OmPortPlan){builder->graph->inputs->len, builder->graph->outputs->len};
   if (!plan->n_outputs)
     return om_fail(error, OM_ERROR_INVALID, "the graph has no outputs");
-  if (MAX(plan->n_inputs, plan->n_outputs) > OM_MAX_PORTS)
-    return om_fail(error, OM_ERROR_LIMIT, "the model is past the limit of %d inputs or outputs",
-                   OM_MAX_PORTS);
+  if (!om_check_port_counts(plan->n_inputs, plan->n_outputs, error))
+    return FALSE;
   plan->inputs = om_arena_alloc(arena, plan->n_inputs * sizeof *plan->inputs);
   guint n_settings = 0;
   for (guint i = 0; i < plan->n_inputs; i++) {

@@ -41,6 +41,6 @@ const Om__NamedAttrs *om_attr_get_named(const Om__AttrDef *attr);
 const Om__TensorDef *om_attr_get_tensor(const Om__AttrDef *attr);
 const Om__GraphDef *om_attr_get_graph(const Om__AttrDef *attr);
 
-/* Replaces the coded keys and values in @model with plain ones, by the dictionary in @dictionary's
- * attributes. */
-gboolean om_attr_expand(OmArena *arena, Om__ModelDef *model, const Om__ModelDef *dictionary, GError **error);
+/* Replaces the coded keys and values in @models with plain ones, by the dictionary in the attributes of the
+ * first. */
+gboolean om_attr_expand(OmArena *arena, Om__ModelDef *const *models, size_t count, GError **error);

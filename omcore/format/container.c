@@ -152,9 +152,12 @@ static gboolean read_table(OmContainer *container, guint model, OmCursor *rest, 
   OmCursor from_table = *rest;
   guint count = (guint32)om_cursor_read(rest, width);
   OmCursor table = om_cursor_take(rest, (guint64)count * 3 * width);
-  if (table.overrun || count == 0 || count > OM_MAX_PARTITIONS)
+  if (table.overrun || count == 0)
     return om_fail(error, OM_ERROR_INVALID,
                    "the partition table is damaged; copy or download the file again");
+  if (count > OM_MAX_PARTITIONS)
+    return om_fail(error, OM_ERROR_LIMIT, "a table lists %u partitions, past the limit of %d", count,
+                   OM_MAX_PARTITIONS);
   if (container->kind == OM_FILE_STANDARD && table_has(table, width, OM_PARTITION_NANO_MODEL))
     container->kind = OM_FILE_NANO;
 

@@ -70,10 +70,11 @@ const char *om_format_name(int64_t number)
 /* Ignores a group count after a colon. */
 static int find_format(const char *name, int otherwise)
 {
-  size_t length = strcspn(name, ":");
-  for (size_t i = 0; i < G_N_ELEMENTS(formats); i++)
-    if (formats[i] && strlen(formats[i]) == length && memcmp(formats[i], name, length) == 0)
+  for (size_t i = 0; i < G_N_ELEMENTS(formats); i++) {
+    size_t length = formats[i] ? strlen(formats[i]) : 0;
+    if (length && strncmp(name, formats[i], length) == 0 && (!name[length] || name[length] == ':'))
       return (int)i;
+  }
   return otherwise;
 }
 
@@ -128,9 +129,8 @@ gboolean om_shape_may_equal(const OmShape *a, const OmShape *b)
 int64_t om_shape_bytes(const OmShape *shape, OmType type)
 {
   int64_t count = om_shape_count(shape), bytes;
-  gboolean absurd = __builtin_mul_overflow(count, (int64_t)om_type_size(type), &bytes) || bytes > (int64_t)1
-                                                                                                      << 40;
-  return count < 0 || absurd ? 0 : bytes;
+  gboolean overflows = __builtin_mul_overflow(count, (int64_t)om_type_size(type), &bytes);
+  return count < 0 || overflows || bytes > OM_MAX_STATED_BYTES ? 0 : bytes;
 }
 
 gboolean om_desc_shape(const Om__TensorDesc *desc, OmShape *shape, GError **error)

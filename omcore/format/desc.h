@@ -3,6 +3,9 @@
 
 #include "format/attr.h"
 
+/* Sizes and offsets up to this can be added up without overflow. */
+#define OM_MAX_STATED_BYTES ((int64_t)1 << 40)
+
 /* OM_TYPE_UNDEFINED, and AscendCL's "undefined", where one side lacks the type. */
 OmType om_type_from_acl(int64_t number);
 int om_type_to_acl(OmType type);
@@ -24,7 +27,7 @@ gboolean om_shape_from_dims(OmShape *shape, const int64_t *dims, size_t count, G
 const int64_t *om_shape_to_dims(const OmShape *shape, size_t *count);
 /* Whether the two agree in all that both know. */
 gboolean om_shape_may_equal(const OmShape *a, const OmShape *b);
-/* 0 if it is not known, or so large that adding sizes up could overflow. */
+/* 0 if it is not known, or past OM_MAX_STATED_BYTES. */
 int64_t om_shape_bytes(const OmShape *shape, OmType type);
 /* The stored shape, and the logical one, which defaults to it. */
 gboolean om_desc_shape(const Om__TensorDesc *desc, OmShape *shape, GError **error);

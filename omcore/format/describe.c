@@ -121,15 +121,14 @@ static gboolean describe_input(const OmFile *file, OmTensorInfo *tensor, OmFileI
   return tensor->aipp->dynamic || describe_static_aipp(tensor, &input->buffer_shape, error);
 }
 
-static char *output_name(const OmFile *file, guint index)
+static char *output_name(const OmFile *file, const Om__AttrDef *listed, guint index)
 {
   const Om__OpDef *op = file->output;
   /* A conversion keeps the names that the network gave its outputs. */
   if (file->summary.portable_version && !file->summary.soc)
     return g_strdup(op->input_desc[index]->name);
   size_t count;
-  const ProtobufCBinaryData *names =
-      om_attr_get_strings(OM_ATTR(file->models[0], "attr_model_out_nodes_name"), &count);
+  const ProtobufCBinaryData *names = om_attr_get_strings(listed, &count);
   int64_t port = index < op->n_src_index ? op->src_index[index] : 0;
   if (count != op->n_input_desc)
     return g_strdup_printf("output_%u_%s_%" G_GINT64_FORMAT, index,
@@ -138,11 +137,11 @@ static char *output_name(const OmFile *file, guint index)
   return strchr(name, ':') ? g_strdup(name) : g_strdup_printf("%s:%" G_GINT64_FORMAT, name, port);
 }
 
-static gboolean describe_output(const OmFile *file, guint index, GError **error)
+static gboolean describe_output(const OmFile *file, const Om__AttrDef *names, guint index, GError **error)
 {
   OmTensorInfo *tensor = &file->info->outputs[index];
   const Om__TensorDesc *desc = file->output->input_desc[index];
-  g_autofree char *name = output_name(file, index);
+  g_autofree char *name = output_name(file, names, index);
   tensor->name = g_utf8_make_valid(name, -1);
   if (!describe_tensor(tensor, desc, error))
     return FALSE;
@@ -173,9 +172,8 @@ gboolean om_file_describe_graph(OmFile *file, GError **error)
   file->output = om_graph_def_find(graph, "NetOutput");
   if (!file->output)
     return om_fail(error, OM_ERROR_INVALID, "the graph has no outputs; compile or convert the model again");
-  if (MAX(inputs->len, file->output->n_input_desc) > OM_MAX_PORTS)
-    return om_fail(error, OM_ERROR_LIMIT, "the model is past the limit of %d inputs or outputs",
-                   OM_MAX_PORTS);
+  if (!om_check_port_counts(inputs->len, file->output->n_input_desc, error))
+    return FALSE;
   file->info = om_model_info_new(inputs->len, file->output->n_input_desc);
   file->inputs = om_arena_alloc(file->arena, inputs->len * sizeof *file->inputs);
   for (guint i = 0; i < inputs->len; i++) {
@@ -183,8 +181,9 @@ gboolean om_file_describe_graph(OmFile *file, GError **error)
     if (!describe_input(file, &file->info->inputs[i], &file->inputs[i], error))
       return FALSE;
   }
+  const Om__AttrDef *names = OM_ATTR(file->models[0], "attr_model_out_nodes_name");
   for (guint i = 0; i < file->info->n_outputs; i++)
-    if (!describe_output(file, i, error))
+    if (!describe_output(file, names, i, error))
       return FALSE;
   read_padding_values(file);
   read_metadata(file);

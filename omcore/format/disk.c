@@ -3,15 +3,18 @@
 #include <errno.h>
 #include <glib/gstdio.h>
 #include <om/file.h>
-#include <unistd.h>
+
+static gboolean fail(GError **error, GFileError code, const char *verb, const char *path, const char *cause)
+{
+  g_autofree char *name = g_filename_display_name(path);
+  g_set_error(error, G_FILE_ERROR, code, "cannot %s %s: %s; %s", verb, name, cause,
+              code == G_FILE_ERROR_NOSPC ? "free some space" : "check the path");
+  return FALSE;
+}
 
 gboolean om_file_fail_errno(GError **error, const char *verb, const char *path)
 {
-  int cause = errno;
-  g_autofree char *name = g_filename_display_name(path);
-  g_set_error(error, G_FILE_ERROR, g_file_error_from_errno(cause), "cannot %s %s: %s; check the path", verb,
-              name, g_strerror(cause));
-  return FALSE;
+  return fail(error, g_file_error_from_errno(errno), verb, path, g_strerror(errno));
 }
 
 /* Reading a pipe or a device might never end, and renaming over one would destroy it. */
@@ -50,9 +53,10 @@ gboolean om_file_write_bytes(const char *path, const void *data, size_t size, GE
   GStatBuf status;
   if (g_stat(path, &status) == 0 && !check_regular(path, &status, error))
     return FALSE;
-  /* GLib's own message would name its temporary file. */
-  g_autofree char *folder = g_path_get_dirname(path);
-  if (g_access(folder, W_OK) != 0)
-    return om_file_fail_errno(error, "write", path);
-  return g_file_set_contents(path, data, (gssize)size, error);
+  g_autoptr(GError) failure = NULL;
+  if (g_file_set_contents(path, data, (gssize)size, &failure))
+    return TRUE;
+  /* GLib's message names its temporary file, and ends with the cause. */
+  const char *cause = g_strrstr(failure->message, ": ");
+  return fail(error, failure->code, "write", path, cause ? cause + 2 : failure->message);
 }

@@ -41,6 +41,12 @@ gboolean om_fail_damaged(GError **error, const char *what)
   return om_fail(error, OM_ERROR_INVALID, "%s is damaged; copy or download the file again", what);
 }
 
+gboolean om_check_port_counts(size_t n_inputs, size_t n_outputs, GError **error)
+{
+  return MAX(n_inputs, n_outputs) <= OM_MAX_PORTS ||
+         om_fail(error, OM_ERROR_LIMIT, "the model is past the limit of %d inputs or outputs", OM_MAX_PORTS);
+}
+
 OmFile *om_file_alloc(GBytes *bytes, const char *path)
 {
   OmFile *file = g_atomic_rc_box_new0(OmFile);
@@ -126,17 +132,21 @@ Om__ModelDef *om_file_unpack_model(const OmFile *file, guint model, OmArena *are
 
 static gboolean read_models(OmFile *file, GError **error)
 {
-  file->models = om_arena_alloc(file->arena, file->container.n_models * sizeof *file->models);
-  for (guint i = 0; i < file->container.n_models; i++) {
+  guint count = file->container.n_models;
+  file->models = om_arena_alloc(file->arena, count * sizeof *file->models);
+  for (guint i = 0; i < count; i++) {
     if (!(file->models[i] = om_file_unpack_model(file, i, file->arena, error)))
-      return FALSE;
-    const Om__ModelDef *root = file->models[0];
-    gboolean shared = om_attr_get_int(OM_ATTR(root->graph[0], "_dynamic_shape_partitioned"), FALSE) &&
-                      OM_ATTR(root, "attr_name_enum");
-    if (!om_attr_expand(file->arena, file->models[i], shared ? root : file->models[i], error))
       return FALSE;
     index_graphs(file, i);
   }
+  const Om__ModelDef *root = file->models[0];
+  gboolean one_dictionary = om_attr_get_int(OM_ATTR(root->graph[0], "_dynamic_shape_partitioned"), FALSE) &&
+                            OM_ATTR(root, "attr_name_enum");
+  if (one_dictionary)
+    return om_attr_expand(file->arena, file->models, count, error);
+  for (guint i = 0; i < count; i++)
+    if (!om_attr_expand(file->arena, &file->models[i], 1, error))
+      return FALSE;
   return TRUE;
 }
 

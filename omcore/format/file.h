@@ -44,6 +44,11 @@ struct OmFile {
   OmFileCache *cache;
 };
 
+/* These refuse what is past the limits above, for readers and the builder alike. */
+gboolean om_check_port_counts(size_t n_inputs, size_t n_outputs, GError **error);
+gboolean om_check_gear_counts(int64_t n_gears, size_t length, GError **error);
+gboolean om_check_gear_value(OmGearKind kind, int64_t value, GError **error);
+
 /* Whether @bytes start like one of the formats read here. Anything else may be ONNX. */
 gboolean om_file_recognise(GBytes *bytes);
 OmFile *om_file_parse(GBytes *bytes, const char *path, GError **error);
@@ -63,6 +68,7 @@ const Om__GraphDef *om_file_find_graph(const OmFile *file, const char *name, gui
  * listing the gears, if there is none. */
 gboolean om_file_find_gear(const OmFile *file, const OmShape *input_shapes, guint *gear, GError **error);
 
+/* Whether the inputs have @input_shapes at the gear of the values @gear. */
 gboolean om_file_gear_takes(const OmFile *file, const int64_t *gear, const OmShape *input_shapes);
 /* Fills the unknown dimensions of @shapes from @gear. FALSE if their numbers disagree. */
 gboolean om_gear_fill(OmGearKind kind, const int64_t *gear, guint length, OmShape *shapes, guint n_shapes);

@@ -2,6 +2,21 @@
 #include "format/aipp.h"
 #include "format/read.h"
 
+gboolean om_check_gear_counts(int64_t n_gears, size_t length, GError **error)
+{
+  return (n_gears >= 1 && n_gears <= OM_MAX_GEARS && length >= 1 && length <= OM_MAX_GEAR_LENGTH) ||
+         om_fail(error, OM_ERROR_LIMIT, "a model takes 1 to %d gears, each of 1 to %d values", OM_MAX_GEARS,
+                 OM_MAX_GEAR_LENGTH);
+}
+
+gboolean om_check_gear_value(OmGearKind kind, int64_t value, GError **error)
+{
+  int most = kind == OM_GEARS_BATCH ? OM_MAX_BATCH_GEAR : G_MAXINT;
+  return (value >= 1 && value <= most) ||
+         om_fail(error, OM_ERROR_LIMIT, "a gear's value must be from 1 to %d, not %" G_GINT64_FORMAT, most,
+                 value);
+}
+
 static guint count_unknown(const OmShape *shape)
 {
   guint count = 0;
@@ -55,8 +70,9 @@ static gboolean read_gears(OmFile *file, GError **error)
   int64_t kind = om_attr_get_int(OM_ATTR(op, "mbatch_dynamic_type"), OM_GEARS_BATCH);
   size_t length;
   om_attr_get_ints(OM_ATTR(op, "_pred_value_0"), &length);
-  if (count < 1 || count > OM_MAX_GEARS || (size_t)count > op->n_subgraph_name || kind < OM_GEARS_BATCH ||
-      kind > OM_GEARS_DIMS || length < 1 || length > OM_MAX_GEAR_LENGTH)
+  if (!om_check_gear_counts(count, length, error))
+    return FALSE;
+  if ((size_t)count > op->n_subgraph_name || kind < OM_GEARS_BATCH || kind > OM_GEARS_DIMS)
     return om_fail_damaged(error, "the list of gears");
   info->gear_kind = kind;
   info->n_gears = count;
@@ -67,9 +83,11 @@ static gboolean read_gears(OmFile *file, GError **error)
   for (guint gear = 0; gear < info->n_gears; gear++) {
     g_autofree char *name = g_strdup_printf("_pred_value_%u", gear);
     const int64_t *values = om_attr_get_ints(OM_ATTR(op, name), &length);
+    if (length != info->gear_length)
+      return om_fail_damaged(error, "the list of gears");
     for (guint i = 0; i < info->gear_length; i++) {
-      if (length != info->gear_length || values[i] < 1 || values[i] > G_MAXINT)
-        return om_fail_damaged(error, "the list of gears");
+      if (!om_check_gear_value(info->gear_kind, values[i], error))
+        return FALSE;
       info->gears[gear * length + places[i]] = values[i];
     }
   }

@@ -35,10 +35,12 @@ OmModelInfo *om_io_table_read(OmCursor table, GError **error)
       lists[record] = payload;
     }
   }
-  if (table.overrun || MAX(counts[0], counts[1]) > OM_MAX_PORTS) {
+  if (table.overrun) {
     om_fail_damaged(error, "the I/O table");
     return NULL;
   }
+  if (!om_check_port_counts(counts[OM_IO_INPUTS], counts[OM_IO_OUTPUTS], error))
+    return NULL;
   g_autoptr(OmModelInfo) info = om_model_info_new(counts[OM_IO_INPUTS], counts[OM_IO_OUTPUTS]);
   for (int record = OM_IO_INPUTS; record <= OM_IO_OUTPUTS; record++)
     for (guint i = 0; i < counts[record]; i++)

@@ -1,6 +1,7 @@
 omcore_sources += files(
   'aipp-text.c',
   'aipp.c',
+  'attr-dictionary.c',
   'attr-variant.c',
   'attr.c',
   'constant.c',

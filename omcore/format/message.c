@@ -13,7 +13,7 @@ struct OmArena {
   GPtrArray *blocks;
   guint8 *next;
   size_t left;
-  size_t unpacked; /* bytes that protobuf-c has asked for, over all messages */
+  size_t charged; /* bytes, over all messages */
   size_t allowed;
   gboolean exhausted;
 };
@@ -155,11 +155,23 @@ static WireState check_wire(const ProtobufCMessageDescriptor *descriptor, Protob
   return state;
 }
 
+static gboolean refuse_size(const char *what, GError **error)
+{
+  return om_fail(error, OM_ERROR_LIMIT,
+                 "%s needs more memory than there is, or than its own size plus %zu MiB", what,
+                 OM_MAX_MESSAGE_OVERHEAD >> 20);
+}
+
+gboolean om_arena_charge(OmArena *arena, size_t size, const char *what, GError **error)
+{
+  arena->charged += size;
+  return arena->charged <= arena->allowed || refuse_size(what, error);
+}
+
 static void *unpack_alloc(void *data, size_t size)
 {
   OmArena *arena = data;
-  arena->unpacked += padded(size);
-  void *memory = arena->unpacked <= arena->allowed ? arena_try_alloc(arena, size) : NULL;
+  void *memory = om_arena_charge(arena, padded(size), "", NULL) ? arena_try_alloc(arena, size) : NULL;
   arena->exhausted |= !memory;
   return memory;
 }
@@ -183,8 +195,7 @@ gpointer om_message_unpack(OmArena *arena, const ProtobufCMessageDescriptor *des
   if (state == WIRE_TOO_DEEP)
     om_fail(error, OM_ERROR_LIMIT, "%s is nested past the limit of %d levels", what, OM_MAX_MESSAGE_DEPTH);
   else if (arena->exhausted)
-    om_fail(error, OM_ERROR_LIMIT, "%s needs more memory than there is, or than its own size plus %zu MiB",
-            what, OM_MAX_MESSAGE_OVERHEAD >> 20);
+    refuse_size(what, error);
   else
     om_fail(error, OM_ERROR_INVALID, "%s is damaged or cut short; copy or download the file again", what);
   return NULL;

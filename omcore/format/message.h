@@ -27,6 +27,8 @@ char *om_arena_printf(OmArena *arena, const char *format, ...) G_GNUC_PRINTF(2, 
  * in errors: "the ONNX model". */
 gpointer om_message_unpack(OmArena *arena, const ProtobufCMessageDescriptor *descriptor, const void *data,
                            size_t size, const char *what, GError **error);
+/* Counts @size more bytes against that limit, for what a message stands for but does not hold itself. */
+gboolean om_arena_charge(OmArena *arena, size_t size, const char *what, GError **error);
 ProtobufCBinaryData om_message_pack(OmArena *arena, const void *message);
 gpointer om_message_new(OmArena *arena, const ProtobufCMessageDescriptor *descriptor);
 

@@ -127,7 +127,7 @@ static gboolean translate_op(Translator *translator, Om__OpDef *op)
 Om__ModelDef *om_mobile_translate(const OmFile *file, OmArena *arena, GError **error)
 {
   Om__ModelDef *model = om_file_unpack_model(file, 0, arena, error);
-  if (!model || !om_attr_expand(arena, model, model, error))
+  if (!model || !om_attr_expand(arena, &model, 1, error))
     return NULL;
   Translator translator = {arena, NULL, error};
   Om__GraphDef *network = model->graph[0];
@@ -153,7 +153,7 @@ Om__ModelDef *om_mobile_translate(const OmFile *file, OmArena *arena, GError **e
 /* Sizes and offsets come from the file, so they are cut to what can be added up. */
 static int64_t tame(int64_t number)
 {
-  return CLAMP(number, 0, (int64_t)1 << 40);
+  return CLAMP(number, 0, OM_MAX_STATED_BYTES);
 }
 
 static int64_t padded_size(const Om__TensorDesc *desc)

@@ -50,6 +50,9 @@ static ProtobufCBinaryData keep(OmArena *arena, const GString *bytes)
 static gboolean add_task(Exporter *exporter, const Om__OpDef *op, const Om__KernelDef *def, GError **error)
 {
   OmArena *arena = exporter->arena;
+  /* Each task reads its operator and repeats its kernel's name, and any number may share one operator. */
+  if (!om_arena_charge(arena, protobuf_c_message_get_packed_size(&op->base), "the task list", error))
+    return FALSE;
   g_autoptr(GString) args = g_string_new(NULL);
   g_autoptr(GString) flowtable = g_string_new(NULL);
   const char *name = add_kernel(exporter, op, def, error);

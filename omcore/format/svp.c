@@ -49,16 +49,20 @@ static GArray *list_values(OmCursor *graph, guint tag)
 }
 
 static gboolean describe_tensors(OmFile *file, OmTensorInfo *tensors, const GArray *values, guint name_tag,
-                                 guint dims_tag)
+                                 guint dims_tag, GError **error)
 {
   for (guint i = 0; i < values->len; i++) {
     OmCursor value = g_array_index(values, OmCursor, i), dims;
     tensors[i].name = g_strdup(find_text(file, value, name_tag) ?: "");
     tensors[i].format = "ND";
-    if (!next_value(&value, dims_tag, &dims) || dims.left % 4 || dims.left / 4 > OM_MAX_RANK)
+    if (!next_value(&value, dims_tag, &dims) || dims.left % 4)
+      return om_fail_damaged(error, "the model description");
+    int64_t lengths[OM_MAX_RANK];
+    size_t rank = dims.left / 4;
+    for (size_t d = 0; d < MIN(rank, OM_MAX_RANK); d++)
+      lengths[d] = (int64_t)om_cursor_read(&dims, 4);
+    if (!om_shape_from_dims(&tensors[i].shape, lengths, rank, error))
       return FALSE;
-    while (dims.left)
-      tensors[i].shape.dims[tensors[i].shape.rank++] = (int64_t)om_cursor_read(&dims, 4);
   }
   return TRUE;
 }
@@ -86,9 +90,9 @@ gboolean om_file_describe_svp(OmFile *file, GError **error)
   g_autoptr(GArray) inputs = list_values(&first, TAG_INPUT);
   g_autoptr(GArray) outputs = list_values(&last, TAG_OUTPUT);
   file->info = om_model_info_new(inputs->len, outputs->len);
-  if (values.overrun || first.overrun || last.overrun || MAX(inputs->len, outputs->len) > OM_MAX_PORTS ||
-      !describe_tensors(file, file->info->inputs, inputs, TAG_INPUT_NAME, TAG_INPUT_DIMS) ||
-      !describe_tensors(file, file->info->outputs, outputs, TAG_OUTPUT_NAME, TAG_OUTPUT_DIMS))
+  if (values.overrun || first.overrun || last.overrun)
     return om_fail_damaged(error, "the model description");
-  return TRUE;
+  return om_check_port_counts(inputs->len, outputs->len, error) &&
+         describe_tensors(file, file->info->inputs, inputs, TAG_INPUT_NAME, TAG_INPUT_DIMS, error) &&
+         describe_tensors(file, file->info->outputs, outputs, TAG_OUTPUT_NAME, TAG_OUTPUT_DIMS, error);
 }

@@ -19,18 +19,29 @@ GHashTable *om_model_def_index_ids(const Om__ModelDef *model, size_t first)
   return ops;
 }
 
-static const char *node_name(OmArena *arena, GHashTable *ops, int64_t id)
+/* As om_model_def_index_ids(), but gives names. Any number of tasks may share one. */
+static GHashTable *index_names(OmArena *arena, const Om__ModelDef *model, size_t first)
 {
-  const Om__OpDef *op = g_hash_table_lookup(ops, &id);
-  /* Older files leave the id at 0, which is an input's. */
-  return op && !om_op_is_input(op) ? om_text_from_file(arena, op->name, G_MAXSSIZE) : NULL;
+  GHashTable *names = om_model_def_index_ids(model, first);
+  GHashTableIter iter;
+  g_hash_table_iter_init(&iter, names);
+  /* Older files leave a task's id at 0, which is an input's. */
+  for (const Om__OpDef *op; g_hash_table_iter_next(&iter, NULL, (gpointer *)&op);)
+    g_hash_table_iter_replace(
+        &iter, om_op_is_input(op) ? NULL : (char *)om_text_from_file(arena, op->name, G_MAXSSIZE));
+  return names;
+}
+
+static const char *node_name(GHashTable *names, int64_t id)
+{
+  return g_hash_table_lookup(names, &id);
 }
 
 /* For the three kinds of kernel message, which share these field names. */
 #define DESCRIBE_LAUNCH(info, def, name)                                                                     \
   G_STMT_START                                                                                               \
   {                                                                                                          \
-    (info).node = (def)->context ? node_name(arena, ops, (def)->context->op_index) : NULL;                   \
+    (info).node = (def)->context ? node_name(names, (def)->context->op_index) : NULL;                        \
     (info).kernel = *(name) ? om_text_from_file(arena, name, G_MAXSSIZE) : NULL;                             \
     (info).block_dim = (def)->block_dim;                                                                     \
     (info).args = (def)->args.data;                                                                          \
@@ -42,7 +53,7 @@ static gboolean read_standard(const OmFile *file, guint model, GArray *infos, GE
 {
   OmArena *arena = file->cache->arena;
   const Om__ModelTaskDef *list = om_file_unpack_tasks(file, model, arena, error);
-  g_autoptr(GHashTable) ops = om_model_def_index_ids(file->models[model], 0);
+  g_autoptr(GHashTable) names = index_names(arena, file->models[model], 0);
   for (size_t i = 0; list && i < list->n_task; i++) {
     const Om__TaskDef *task = list->task[i];
     OmTaskInfo info = {task->type, task->stream_id};
@@ -54,7 +65,7 @@ static gboolean read_standard(const OmFile *file, guint model, GArray *infos, GE
     } else if (task->handle_kernel) {
       DESCRIBE_LAUNCH(info, task->handle_kernel, task->handle_kernel->dev_func);
     } else if (task->kernel_ex) {
-      info.node = node_name(arena, ops, task->kernel_ex->op_index);
+      info.node = node_name(names, task->kernel_ex->op_index);
     }
     g_array_append_val(infos, info);
   }
@@ -64,7 +75,7 @@ static gboolean read_standard(const OmFile *file, guint model, GArray *infos, GE
 static gboolean read_mobile(const OmFile *file, GArray *infos, GError **error)
 {
   OmArena *arena = file->cache->arena;
-  g_autoptr(GHashTable) ops = om_model_def_index_ids(file->models[0], 1);
+  g_autoptr(GHashTable) names = index_names(arena, file->models[0], 1);
   for (OmTargetWalk walk = {0}; om_target_next(file, &walk);) {
     OmCursor packed = walk.tasks;
     if (packed.overrun)

@@ -59,13 +59,19 @@ static OmValue *value_new(OmGraph *graph, const char *name)
 {
   OmValue *value = g_new(OmValue, 1);
   *value = (OmValue){
-      .name = name ? g_strdup(name) : g_strdup_printf("value_%u", graph->values->len),
+      .name = name ? g_utf8_make_valid(name, -1) : g_strdup_printf("value_%u", graph->values->len),
       .graph = graph,
       .index = graph->values->len,
       .shape.rank = OM_UNKNOWN,
   };
   g_ptr_array_add(graph->values, value);
   return value;
+}
+
+void om_value_rename(OmValue *value, const char *name)
+{
+  g_free(value->name);
+  value->name = g_utf8_make_valid(name, -1);
 }
 
 void om_value_declare(OmValue *value, OmType type, const OmShape *shape)
@@ -95,7 +101,7 @@ OmNode *om_graph_add_node(OmGraph *graph, const char *name, const char *op, OmVa
 {
   OmNode *node = g_new(OmNode, 1);
   *node = (OmNode){
-      .name = name ? g_strdup(name) : g_strdup_printf("%s_%u", op, graph->nodes->len),
+      .name = name ? g_utf8_make_valid(name, -1) : g_strdup_printf("%s_%u", op, graph->nodes->len),
       .op = g_intern_string(op),
       .graph = graph,
       .n_inputs = n_inputs,
@@ -122,7 +128,7 @@ void om_graph_add_output(OmGraph *graph, OmValue *value)
 
 void om_graph_set_metadata(OmGraph *graph, const char *key, const char *value)
 {
-  g_hash_table_insert(graph->metadata, g_strdup(key), g_strdup(value));
+  g_hash_table_insert(graph->metadata, g_utf8_make_valid(key, -1), g_utf8_make_valid(value, -1));
 }
 
 static void describe_values(OmTensorInfo *infos, const GPtrArray *values)

@@ -39,6 +39,8 @@ struct OmGraph {
 /* The graph's inputs, outputs and metadata as they are declared. */
 OmModelInfo *om_graph_describe(const OmGraph *graph);
 
+void om_value_rename(OmValue *value, const char *name);
+
 /* NULL past the last input too. */
 static inline OmValue *om_node_input(const OmNode *node, guint index)
 {

@@ -1,6 +1,11 @@
-omcore_sources += files()
-
-omcore_sources += files('aipp.c', 'open.c', 'portable.c', 'source.c')
-
-omcore_sources += files('onnx.c', 'onnx-file.c', 'onnx-upgrade.c')
+omcore_sources += files(
+  'aipp.c',
+  'onnx-file.c',
+  'onnx-tensor.c',
+  'onnx-upgrade.c',
+  'onnx.c',
+  'open.c',
+  'portable.c',
+  'source.c',
+)
 subdir('lift')

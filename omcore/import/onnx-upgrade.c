@@ -2,6 +2,8 @@
 
 #include <string.h>
 
+enum { MAX_HELPER_NAME = 256 };
+
 typedef struct {
   OmGraph *graph;
   OmNode *node; /* as the file has it, to be changed in place */
@@ -29,7 +31,9 @@ static OmValue *add_constant(Upgrade *self, OmType type, const void *data, int64
 
 static OmValue *add_helper(Upgrade *self, const char *op, OmValue *const *inputs, guint n_inputs)
 {
-  return om_node_add_output(om_graph_add_node(self->graph, self->node->name, op, inputs, n_inputs), NULL);
+  /* A node may need a helper for each input, so a long name is not copied. */
+  const char *name = strnlen(self->node->name, MAX_HELPER_NAME) < MAX_HELPER_NAME ? self->node->name : NULL;
+  return om_node_add_output(om_graph_add_node(self->graph, name, op, inputs, n_inputs), NULL);
 }
 
 /* Adds the node as it now stands. */
@@ -119,8 +123,7 @@ static gboolean upgrade_constant(Upgrade *self)
   if (!constant)
     return om_fail(self->error, OM_ERROR_UNSUPPORTED,
                    "node \"%s\" (Constant): only dense tensors of numbers are supported", self->node->name);
-  g_free(constant->name);
-  constant->name = g_strdup(self->node->outputs[0]->name);
+  om_value_rename(constant, self->node->outputs[0]->name);
   self->outputs[0] = constant;
   return TRUE;
 }

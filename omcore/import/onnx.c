@@ -1,5 +1,4 @@
-/* From the messages of an ONNX file to a graph: names become values, and functions are written out in place.
- */
+/* From the messages of an ONNX file to a graph: names become values, and functions are written out. */
 #include "import/onnx.h"
 
 #include "import/onnx-file.h"
@@ -200,6 +199,11 @@ static OmNode *read_node(Import *self, const Scope *scope, OmGraph *holder, cons
   const char *name =
       *om_onnx_text(message->name) || !n_outputs ? om_onnx_text(message->name) : message->outputs[0];
 
+  if (n_inputs > OM_ONNX_MAX_NODES) {
+    om_fail(self->error, OM_ERROR_LIMIT, "node \"%s\" is past the limit of %d inputs", name,
+            OM_ONNX_MAX_NODES);
+    return NULL;
+  }
   g_autofree OmValue **inputs = g_new(OmValue *, n_inputs);
   for (size_t i = 0; i < n_inputs; i++)
     if (!find_value(self, scope, message->inputs[i], &inputs[i]))
@@ -214,6 +218,14 @@ static OmNode *read_node(Import *self, const Scope *scope, OmGraph *holder, cons
     if (!import_attribute(self, scope, node, message->attributes[i]))
       return NULL;
   return node;
+}
+
+/* The nodes that stand in for an older or a contributed operator count too. */
+static gboolean upgrade_node(Import *self, const Scope *scope, OmNode *node, OmValue **outputs)
+{
+  guint expected = scope->graph->nodes->len + 1;
+  return om_onnx_upgrade(scope->graph, node, scope->opset, outputs, self->error) &&
+         spend(self, MAX(scope->graph->nodes->len, expected) - expected, 0);
 }
 
 static char *function_key(const char *domain, const char *name, const char *overload)
@@ -231,7 +243,7 @@ static gboolean import_node(Import *self, Scope *scope, const Node *message)
   const Function *function = g_hash_table_lookup(self->functions, key);
   g_autofree OmValue **outputs = g_new0(OmValue *, node->n_outputs);
   if (function ? !inline_function(self, scope, function, node, outputs)
-               : !om_onnx_upgrade(scope->graph, node, scope->opset, outputs, self->error))
+               : !upgrade_node(self, scope, node, outputs))
     return FALSE;
   for (guint i = 0; i < node->n_outputs; i++)
     define(scope, message->outputs[i], outputs[i]);

@@ -3,7 +3,7 @@
 
 #include "graph/graph.h"
 
-/* Weights, and the outputs of a node after its first, count as nodes. */
+/* Weights, and the outputs of a node after its first, count as nodes. Also the most inputs of one node. */
 #define OM_ONNX_MAX_NODES 250000
 #define OM_ONNX_MAX_ATTRIBUTES 256
 /* Of subgraphs and functions. */

@@ -5,7 +5,9 @@
 
 #include <string.h>
 
-enum { MAX_OPERATORS = 1 << 20 };
+enum { MAX_OPERATORS = 1 << 20, MAX_EXPANSION = 256 << 20 };
+/* Roughly the memory that each takes, where that is far more than the bytes that ask for it. */
+enum { ATTRIBUTE_COST = 128, SUBGRAPH_COST = 1024, AIPP_COST = 16 << 10 };
 /* The container adds a few attributes to a node, and a gear and its rows two levels to the subgraphs. */
 enum { MAX_ATTRIBUTES = OM_MAX_NODE_ATTRIBUTES + 16, MAX_NESTING = OM_MAX_SUBGRAPH_DEPTH + 2 };
 
@@ -13,8 +15,7 @@ typedef struct {
   const OmFile *file;
   OmPortablePart part;
   GHashTable *tensors; /* by the address of their bytes, so that copies of the network share them */
-  /* A subgraph may be used many times, and constants may overlap, so a small file could ask for any amount.
-   */
+  /* Subgraphs may be used many times and constants may overlap, so a small file could ask for any amount. */
   guint n_operators;
   int64_t bytes_left;
   int depth;
@@ -44,8 +45,8 @@ static gboolean spend(Importer *importer, size_t bytes, GError **error)
 {
   importer->bytes_left -= (int64_t)bytes;
   return importer->bytes_left >= 0 ||
-         om_fail(error, OM_ERROR_LIMIT, "the graph expands to more than its file's size plus %zu MiB",
-                 OM_MAX_MESSAGE_OVERHEAD >> 21);
+         om_fail(error, OM_ERROR_LIMIT, "the graph expands to more than its file's size plus %d MiB",
+                 MAX_EXPANSION >> 20);
 }
 
 /* Returns: (transfer full) (nullable). @bytes: (transfer full) (nullable) */
@@ -88,6 +89,10 @@ static gboolean import_attribute(Scope *scope, OmNode *node, const Om__OpDef *op
   const Om__AttrDef *value = attr->value;
   if (om_is_container_attribute(name))
     return TRUE;
+  const Om__ListValue *list = om_attr_get_list(value);
+  size_t list_size = list ? list->n_i * sizeof(int64_t) + list->n_s * ATTRIBUTE_COST : 0;
+  if (!spend(scope->importer, ATTRIBUTE_COST + list_size, error))
+    return FALSE;
   const Om__TensorDef *stored = om_attr_get_tensor(value);
   if (stored && stored->desc) {
     GBytes *bytes = om_file_read_tensor(scope->importer->file, scope->model, stored, error);
@@ -107,13 +112,12 @@ static gboolean import_attribute(Scope *scope, OmNode *node, const Om__OpDef *op
     om_node_set_string(node, name, om_bytes_text(value->s));
     break;
   case OM__ATTR_DEF__VALUE_LIST:
-    import_list(node, name, value->list);
+    import_list(node, name, list);
     break;
   default:
     return refuse(op, "has an attribute of an unknown kind", error);
   }
-  return spend(scope->importer, 128 + attr->key.len + 8 * protobuf_c_message_get_packed_size(&value->base),
-               error);
+  return TRUE;
 }
 
 /* Imports the stored graph @name into @graph, and appends what it returns to @results. */
@@ -140,6 +144,8 @@ static gboolean import_subgraphs(Scope *scope, OmNode *node, const Om__OpDef *op
   const ProtobufCBinaryData *roles = om_attr_get_strings(OM_ATTR(op, OM_SUBGRAPH_ROLES), &n_roles);
   if (n_roles != op->n_subgraph_name || n_roles > MAX_ATTRIBUTES)
     return refuse(op, "has subgraphs without a role", error);
+  if (!spend(scope->importer, n_roles * SUBGRAPH_COST, error))
+    return FALSE;
   for (size_t i = 0; i < n_roles; i++) {
     g_autoptr(OmGraph) graph = om_graph_new(op->subgraph_name[i]);
     Scope inner = {.graph = graph,
@@ -163,16 +169,20 @@ static gboolean import_node(Scope *scope, const Om__OpDef *op, const GPtrArray *
                             GError **error)
 {
   guint64 n_own = om_attr_get_int(OM_ATTR(op, OM_OWN_INPUTS), inputs->len);
-  if (n_own > inputs->len || op->n_attr > MAX_ATTRIBUTES)
-    return refuse(op, "has too few inputs or too many attributes", error);
+  if (n_own > inputs->len)
+    return refuse(op, "has too few inputs", error);
+  if (op->n_attr > MAX_ATTRIBUTES)
+    return om_fail(error, OM_ERROR_LIMIT, "node %s is past the limit of %d attributes", op->name,
+                   OM_MAX_NODE_ATTRIBUTES);
+  if (!spend(scope->importer, op->n_output_desc * sizeof(OmValue), error))
+    return FALSE;
   OmNode *node = om_graph_add_node(scope->graph, op->name, op->type, (OmValue **)inputs->pdata, n_own);
   for (size_t i = 0; i < op->n_attr; i++)
     if (!import_attribute(scope, node, op, op->attr[i], error))
       return FALSE;
   for (size_t i = 0; i < op->n_output_desc; i++) {
     g_ptr_array_add(outputs, om_node_add_output(node, op->output_desc[i]->name));
-    if (!spend(scope->importer, strlen(op->output_desc[i]->name), error) ||
-        !declare(outputs->pdata[i], op->output_desc[i], error))
+    if (!declare(outputs->pdata[i], op->output_desc[i], error))
       return FALSE;
   }
   return import_subgraphs(scope, node, op, inputs, error);
@@ -215,6 +225,8 @@ static OmValue *import_aipp(Scope *scope, const Om__OpDef *op, const GPtrArray *
   const Om__TensorDesc *result = op->output_desc[0];
   if (scope->importer->part == OM_PORTABLE_BEHIND_AIPP)
     return declare(pixels, result, error) ? pixels : NULL;
+  if (!spend(scope->importer, AIPP_COST, error))
+    return NULL;
   OmValue *planes =
       om_aipp_apply(scope->graph, pixels, info->inputs[index].aipp, om_desc_type(result), error);
   if (!planes || !g_str_equal(om_desc_format(result), "NHWC"))
@@ -281,7 +293,8 @@ static gboolean import_graph(Scope *scope, const Om__GraphDef *def, GError **err
     if (++scope->importer->n_operators > MAX_OPERATORS)
       return om_fail(error, OM_ERROR_LIMIT, "the graph is past the limit of %d operators", MAX_OPERATORS);
     g_autoptr(GPtrArray) values = g_ptr_array_new();
-    size_t cost = strlen(op->name) + op->n_input * sizeof(OmValue *) + op->n_output_desc * sizeof(OmValue);
+    /* Whatever the operator holds is searched or copied at each use. */
+    size_t cost = protobuf_c_message_get_packed_size(&op->base) + op->n_input * sizeof(OmValue *);
     if (!spend(scope->importer, cost, error) || !import_op(scope, op, values, error))
       return FALSE;
     g_hash_table_insert(outputs, op->name, g_steal_pointer(&values));
@@ -333,10 +346,8 @@ static void name_outputs(OmGraph *graph, const Om__OpDef *net_output)
 {
   for (guint i = 0; i < graph->outputs->len; i++) {
     OmValue *output = graph->outputs->pdata[i];
-    if (output->producer) {
-      g_free(output->name);
-      output->name = g_strdup(net_output->input_desc[i]->name);
-    }
+    if (output->producer)
+      om_value_rename(output, net_output->input_desc[i]->name);
   }
 }
 
@@ -352,8 +363,7 @@ OmGraph *om_portable_import(const OmFile *file, const OmShape *input_shapes, OmP
   if (!external)
     return NULL;
   g_autoptr(GHashTable) tensors = g_hash_table_new_full(NULL, NULL, NULL, (GDestroyNotify)om_tensor_unref);
-  Importer importer = {file, part, tensors,
-                       .bytes_left = g_bytes_get_size(file->bytes) + OM_MAX_MESSAGE_OVERHEAD / 2};
+  Importer importer = {file, part, tensors, .bytes_left = g_bytes_get_size(file->bytes) + MAX_EXPANSION};
   for (guint i = 0; i < external->len; i++)
     importer.bytes_left += (int64_t)g_bytes_get_size(external->pdata[i]);
 

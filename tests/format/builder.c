@@ -339,6 +339,45 @@ static void test_wrong_settings(void)
   assert_build_fails(borrowing, "out of reach");
 }
 
+static OmGraph *nest(OmGraph *inner)
+{
+  OmGraph *outer = om_graph_new(NULL);
+  OmValue *y = add_node(outer, NULL, "my.Holder",
+                        OM_VALUES(om_graph_add_input(outer, NULL, OM_TYPE_FLOAT32, OM_SHAPE(1))));
+  om_node_set_graph(y->producer, "body", inner);
+  om_graph_unref(inner);
+  om_value_declare(y, OM_TYPE_FLOAT32, OM_SHAPE(1));
+  om_graph_add_output(outer, y);
+  return outer;
+}
+
+/* What the builder accepts must load. */
+static void test_limits(void)
+{
+  g_autoptr(OmGraph) graph = make_net(OM_SHAPE(1));
+  OmNode *innermost = graph->nodes->pdata[0];
+  for (int i = 0; i < 1024; i++) {
+    g_autofree char *name = g_strdup_printf("a%d", i);
+    om_node_set_int(innermost, name, i);
+  }
+  for (int level = 0; level < 32; level++)
+    graph = nest(graph);
+  g_autoptr(OmBuilder) builder = om_builder_new(graph);
+  om_builder_set_gears(builder, OM_GEARS_BATCH, OM_INTS(1), 1);
+  om_graph_unref(reload(builder));
+
+  om_builder_set_gears(builder, OM_GEARS_BATCH, OM_INTS(4097), 1);
+  assert_build_fails(builder, "from 1 to 4096, not 4097");
+  om_builder_set_gears(builder, OM_GEARS_BATCH, (int64_t[129]){0}, 129, 1);
+  assert_build_fails(builder, "1 to 128 gears");
+  om_builder_set_gears(builder, OM_GEARS_NONE, NULL, 0, 0);
+  om_node_set_int(innermost, "one more", 0);
+  assert_build_fails(builder, "limit of 1024 attributes");
+  graph = nest(graph);
+  g_autoptr(OmBuilder) deeper = om_builder_new(graph);
+  assert_build_fails(deeper, "limit of 32 levels");
+}
+
 static void test_newer_format(void)
 {
   g_autoptr(OmGraph) graph = make_net(OM_SHAPE(1));
@@ -366,6 +405,7 @@ int main(int argc, char **argv)
   g_test_add_func("/builder/weights-stay-in-their-folder", test_weights_stay_in_their_folder);
   g_test_add_func("/builder/tasks", test_tasks);
   g_test_add_func("/builder/wrong-settings", test_wrong_settings);
+  g_test_add_func("/builder/limits", test_limits);
   g_test_add_func("/builder/newer-format", test_newer_format);
   return g_test_run();
 }

@@ -310,10 +310,11 @@ static void test_deep_message(void)
   for (int depth = 1; depth <= OM_MAX_MESSAGE_DEPTH + 3; depth += 3) {
     ProtobufCBinaryData packed = om_message_pack(arena, value->named);
     GError *error = NULL;
-    if (!om_message_unpack(arena, &om__named_attrs__descriptor, packed.data, packed.len, "it", &error))
+    gpointer message =
+        om_message_unpack(arena, &om__named_attrs__descriptor, packed.data, packed.len, "it", &error);
+    g_assert_cmpint(message != NULL, ==, depth <= OM_MAX_MESSAGE_DEPTH);
+    if (!message)
       assert_refused(&error, "it is nested past the limit of 100 levels");
-    else
-      g_assert_cmpint(depth, <=, OM_MAX_MESSAGE_DEPTH);
     Om__AttrDef *outer = om_attr_new_named(arena);
     OM_SET(arena, outer->named, "inner", value);
     value = outer;
@@ -354,6 +355,18 @@ static void test_swelling_graph(void)
   assert_refused(&error, "past the limit of 1048576 operators");
 }
 
+static void test_oversized_container(void)
+{
+  for (int mobile = 0; mobile < 2; mobile++) {
+    g_auto(OmContainer) container;
+    om_container_init(&container, mobile ? OM_FILE_KIRIN : OM_FILE_STANDARD, "");
+    om_container_add(&container, 0, OM_PARTITION_WEIGHTS, NULL, (size_t)(mobile ? 4 : 16) << 30);
+    GError *error = NULL;
+    g_assert_null(om_container_write(&container, &error));
+    assert_refused(&error, mobile ? "limit of 4 GiB" : "limit of 16 GiB");
+  }
+}
+
 static void add_each(const char *group, const char *const *names, size_t count, GTestDataFunc test)
 {
   for (size_t i = 0; i < count; i++) {
@@ -377,5 +390,6 @@ int main(int argc, char **argv)
   g_test_add_func("/files/limits/deep-message", test_deep_message);
   g_test_add_func("/files/limits/swelling-message", test_swelling_message);
   g_test_add_func("/files/limits/swelling-graph", test_swelling_graph);
+  g_test_add_func("/files/limits/oversized-container", test_oversized_container);
   return g_test_run();
 }

@@ -16,6 +16,7 @@ OM_API OmBuilder *om_builder_new(OmGraph *graph) G_GNUC_WARN_UNUSED_RESULT;
 /* Starts from a standard or unknown-shape file, of which everything is kept. Only model attributes, metadata,
  * kernels and the chip can be set on it. Returns: (transfer full) (nullable) */
 OM_API OmBuilder *om_builder_new_from_file(OmFile *file, GError **error) G_GNUC_WARN_UNUSED_RESULT;
+/* Accepts NULL. */
 OM_API void om_builder_free(OmBuilder *builder);
 
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(OmBuilder, om_builder_free)

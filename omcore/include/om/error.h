@@ -1,4 +1,5 @@
-/* Errors. A message is one sentence that gives the cause and, where there is one, the remedy. */
+/* Errors. A message is one sentence that gives the cause and, where there is one, the remedy.
+ * Thread-safety: safe. */
 #pragma once
 
 #include <glib.h>

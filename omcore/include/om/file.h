@@ -10,6 +10,7 @@
 G_BEGIN_DECLS
 
 #define OM_MAX_FILE_BYTES ((int64_t)16 << 30)
+#define OM_MAX_BATCH_GEAR 4096
 
 typedef struct OmFile OmFile;
 
@@ -106,6 +107,7 @@ OM_API OmFile *om_file_open(const char *path, GError **error) G_GNUC_WARN_UNUSED
  * Returns: (transfer full) (nullable) */
 OM_API OmFile *om_file_new(GBytes *bytes, const char *path, GError **error) G_GNUC_WARN_UNUSED_RESULT;
 OM_API OmFile *om_file_ref(OmFile *file);
+/* Accepts NULL. */
 OM_API void om_file_unref(OmFile *file);
 
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(OmFile, om_file_unref)

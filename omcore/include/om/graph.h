@@ -44,7 +44,8 @@ OM_API void om_graph_unref(OmGraph *graph);
 
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(OmGraph, om_graph_unref)
 
-/* Everywhere here a NULL name is replaced by a generated one. */
+/* Everywhere here a NULL name is replaced by a generated one. In the names of values and nodes, and in
+ * metadata, bytes that are not UTF-8 become U+FFFD. */
 OM_API OmValue *om_graph_add_input(OmGraph *graph, const char *name, OmType type, const OmShape *shape);
 /* @tensor: (transfer none) */
 OM_API OmValue *om_graph_add_constant(OmGraph *graph, const char *name, OmTensor *tensor);

@@ -63,6 +63,7 @@ typedef struct {
 /* Returns: (transfer full): a description with zeroed inputs and outputs and no metadata. It owns, and frees
  * with g_free(), whatever is put in its pointer fields. */
 OM_API OmModelInfo *om_model_info_new(guint n_inputs, guint n_outputs) G_GNUC_WARN_UNUSED_RESULT;
+/* Accepts NULL. */
 OM_API void om_model_info_free(OmModelInfo *info);
 
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(OmModelInfo, om_model_info_free)
