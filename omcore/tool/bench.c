@@ -1,4 +1,5 @@
 /* omtool bench: speed, latency, load time and memory, and the time of each step. */
+#include "json.h"
 #include "load.h"
 #include "workload.h"
 
@@ -38,14 +39,11 @@ static void add_batch_size(Report *report, guint batch_size)
 
 static gboolean parse_batch_sizes(Report *report, const char *text, GError **error)
 {
-  g_auto(GStrv) fields = g_strsplit(text, ",", -1);
-  for (char **field = fields; *field; field++) {
-    guint64 size = 0;
-    if (!g_ascii_string_to_unsigned(g_strstrip(*field), 10, 1, MAX_BATCH, &size, NULL))
-      return tool_usage(error, "--batch takes sizes from 1 to %d, such as 1,2,4, not \"%s\"", MAX_BATCH,
-                        text);
-    add_batch_size(report, size);
-  }
+  g_autoptr(GArray) sizes = g_array_new(FALSE, FALSE, sizeof(guint));
+  if (!tool_parse_batches(text, MAX_BATCH, sizes, error))
+    return FALSE;
+  for (guint i = 0; i < sizes->len; i++)
+    add_batch_size(report, g_array_index(sizes, guint, i));
   return TRUE;
 }
 
@@ -57,8 +55,8 @@ static void print_profile(GArray *profile)
   g_print("\n%9s %6s %9s  %-24s %s\n", "ms", "share", "GFLOP/s", "kind", "step");
   for (guint i = 0; i < profile->len; i++) {
     const OmProfileEntry *step = &g_array_index(profile, OmProfileEntry, i);
-    g_print("%9.3f %5.1f%% %9.1f  %-24s %s\n", step->seconds * 1000, 100 * step->seconds / MAX(total, 1e-12),
-            step->flop / MAX(step->seconds, 1e-12) / 1e9, step->kind, step->name);
+    tool_print("%9.3f %5.1f%% %9.1f  %-24s %s", step->seconds * 1000, 100 * step->seconds / MAX(total, 1e-12),
+               step->flop / MAX(step->seconds, 1e-12) / 1e9, step->kind, step->name);
     flop += step->flop;
   }
   g_print("%9.3f %5.1f%% %9.1f  total\n", total * 1000, 100.0, flop / MAX(total, 1e-12) / 1e9);
@@ -66,9 +64,9 @@ static void print_profile(GArray *profile)
 
 static void print_table(const Report *report)
 {
-  g_print("%s on %s: first result after %.1f ms, peak memory %.1f MB\n\n", report->path, report->device,
-          report->load_ms, report->peak_mb);
-  g_print("%6s %7s %10s %9s %9s %9s\n", "batch", "formed", "frames/s", "p50 ms", "p90 ms", "p99 ms");
+  tool_print("%s on %s: first result after %.1f ms, peak memory %.1f MB", report->path, report->device,
+             report->load_ms, report->peak_mb);
+  g_print("\n%6s %7s %10s %9s %9s %9s\n", "batch", "formed", "frames/s", "p50 ms", "p90 ms", "p99 ms");
   for (guint i = 0; i < report->measurements->len; i++) {
     const Measurement *row = &g_array_index(report->measurements, Measurement, i);
     g_autofree char *name = row->batch_size ? g_strdup_printf("%u", row->batch_size) : g_strdup("alone");
@@ -79,58 +77,47 @@ static void print_table(const Report *report)
     print_profile(report->profile);
 }
 
-static void add_number(JsonBuilder *json, const char *name, double value)
-{
-  json_builder_add_double_value(json_builder_set_member_name(json, name), value);
-}
-
-static void add_text(JsonBuilder *json, const char *name, const char *value)
-{
-  g_autofree char *valid = g_utf8_make_valid(value ? value : "", -1);
-  json_builder_add_string_value(json_builder_set_member_name(json, name), valid);
-}
-
 static void add_measurement(JsonBuilder *json, const Measurement *row)
 {
   json_builder_begin_object(json);
   if (row->batch_size) {
-    json_builder_add_int_value(json_builder_set_member_name(json, "batch_size"), row->batch_size);
-    add_number(json, "mean_batch", row->mean_batch);
+    tool_json_int(json, "batch_size", row->batch_size);
+    tool_json_real(json, "mean_batch", row->mean_batch);
   }
-  add_number(json, "fps", row->fps);
-  add_number(json, "p50_ms", row->p50);
-  add_number(json, "p90_ms", row->p90);
-  add_number(json, "p99_ms", row->p99);
+  tool_json_real(json, "fps", row->fps);
+  tool_json_real(json, "p50_ms", row->p50);
+  tool_json_real(json, "p90_ms", row->p90);
+  tool_json_real(json, "p99_ms", row->p99);
   json_builder_end_object(json);
 }
 
 static void print_json(const Report *report)
 {
   g_autoptr(JsonBuilder) json = json_builder_begin_object(json_builder_new());
-  add_text(json, "model", report->path);
-  add_text(json, "device", report->device);
-  add_number(json, "load_ms", report->load_ms);
-  add_number(json, "peak_memory_mb", report->peak_mb);
+  tool_json_text(json, "model", report->path);
+  tool_json_text(json, "device", report->device);
+  tool_json_real(json, "load_ms", report->load_ms);
+  tool_json_real(json, "peak_memory_mb", report->peak_mb);
   const Measurement *rows = &g_array_index(report->measurements, Measurement, 0);
   add_measurement(json_builder_set_member_name(json, "alone"), rows);
-  json_builder_begin_array(json_builder_set_member_name(json, "batches"));
+  tool_json_begin_array(json, "batches");
   for (guint i = 1; i < report->measurements->len; i++)
     add_measurement(json, &rows[i]);
   json_builder_end_array(json);
   if (report->profile) {
-    json_builder_begin_array(json_builder_set_member_name(json, "profile"));
+    tool_json_begin_array(json, "profile");
     for (guint i = 0; i < report->profile->len; i++) {
       const OmProfileEntry *step = &g_array_index(report->profile, OmProfileEntry, i);
       json_builder_begin_object(json);
-      add_text(json, "name", step->name);
-      add_text(json, "kind", step->kind);
-      add_number(json, "ms", step->seconds * 1000);
-      add_number(json, "flop", step->flop);
+      tool_json_text(json, "name", step->name);
+      tool_json_text(json, "kind", step->kind);
+      tool_json_real(json, "ms", step->seconds * 1000);
+      tool_json_real(json, "flop", step->flop);
       json_builder_end_object(json);
     }
     json_builder_end_array(json);
   }
-  tool_print_json(json_builder_end_object(json));
+  tool_json_print(json_builder_end_object(json));
 }
 
 static gboolean measure(Report *report, Workload *workload, double seconds, gboolean profile, GError **error)
@@ -151,7 +138,6 @@ static gboolean measure(Report *report, Workload *workload, double seconds, gboo
     tool_progress("timing each step");
     report->profile = workload_profile(workload, CLAMP(rows[0].fps * seconds / 2, 1, 1000), error);
   }
-  tool_progress_end();
   return !profile || report->profile;
 }
 
@@ -184,7 +170,7 @@ gboolean tool_bench(int argc, char **argv, GError **error)
     return tool_usage(error, "give either -i or --input-size");
   g_auto(Report) report = {argv[1], .measurements = g_array_new(FALSE, FALSE, sizeof(Measurement))};
   add_batch_size(&report, 0);
-  if (batch_sizes && !parse_batch_sizes(&report, batch_sizes, error))
+  if (!parse_batch_sizes(&report, batch_sizes, error))
     return FALSE;
 
   gint64 start = g_get_monotonic_time();

@@ -1,4 +1,5 @@
 /* omtool compare: two models, or one on two devices, on the same input. */
+#include "json.h"
 #include "tool.h"
 
 #include <math.h>
@@ -34,11 +35,7 @@ static gboolean choose_devices(const Options *options, gboolean one_model, OmDev
     return tool_usage(error, "give a second model, or a --device or --precision to compare with the CPU");
   devices[0] = (OmDeviceOptions){count == 2 ? options->devices[0] : "cpu"};
   devices[1] = (OmDeviceOptions){count ? options->devices[count - 1] : "cpu"};
-  if (g_strcmp0(options->precision, "bf16") == 0)
-    devices[1].precision = OM_PRECISION_BF16;
-  else if (options->precision && !g_str_equal(options->precision, "f32"))
-    return tool_usage(error, "--precision must be f32 or bf16");
-  return TRUE;
+  return tool_parse_precision(options->precision, &devices[1].precision, error);
 }
 
 static OmComparison *open_models(const char *reference, const char *other, char **paths, GError **error)
@@ -55,22 +52,13 @@ static OmComparison *open_models(const char *reference, const char *other, char 
   return om_comparison_new(reference, other, paths ? inputs : NULL, error);
 }
 
-static void add_number(JsonBuilder *json, const char *name, double value)
-{
-  json_builder_set_member_name(json, name);
-  if (isfinite(value))
-    json_builder_add_double_value(json, value);
-  else
-    json_builder_add_null_value(json);
-}
-
 static void add_difference(JsonBuilder *json, const OmDifference *difference)
 {
   json_builder_begin_object(json);
-  json_builder_add_string_value(json_builder_set_member_name(json, "name"), difference->name);
-  add_number(json, "cosine", difference->cosine);
-  add_number(json, "relative", difference->relative);
-  add_number(json, "largest", difference->largest);
+  tool_json_text(json, "name", difference->name);
+  tool_json_real(json, "cosine", difference->cosine);
+  tool_json_real(json, "relative", difference->relative);
+  tool_json_real(json, "largest", difference->largest);
   json_builder_end_object(json);
 }
 
@@ -78,57 +66,49 @@ static void print_json(GArray *outputs, const OmDifference *parting, gboolean ag
 {
   g_autoptr(JsonBuilder) json = json_builder_new();
   json_builder_begin_object(json);
-  json_builder_add_boolean_value(json_builder_set_member_name(json, "agree"), agree);
-  json_builder_begin_array(json_builder_set_member_name(json, "outputs"));
+  tool_json_bool(json, "agree", agree);
+  tool_json_begin_array(json, "outputs");
   for (guint i = 0; i < outputs->len; i++)
     add_difference(json, &g_array_index(outputs, OmDifference, i));
   json_builder_end_array(json);
   if (parting->name)
     add_difference(json_builder_set_member_name(json, "parting"), parting);
   json_builder_end_object(json);
-  tool_print_json(json);
-}
-
-static const char *format_number(char *text, const char *format, double value)
-{
-  return g_ascii_formatd(text, G_ASCII_DTOSTR_BUF_SIZE, format, value);
+  tool_json_print(json);
 }
 
 static void print_text(GArray *outputs, const OmDifference *parting, gboolean agree, double tolerance)
 {
-  char texts[3][G_ASCII_DTOSTR_BUF_SIZE];
-  g_print("%-9s  %-14s  %-13s  %s\n", "cosine", "relative error", "largest error", "output");
+  tool_print("%-9s  %-14s  %-13s  %s", "cosine", "relative error", "largest error", "output");
   for (guint i = 0; i < outputs->len; i++) {
     const OmDifference *output = &g_array_index(outputs, OmDifference, i);
-    g_print("%-9s  %-14s  %-13s  %s\n", format_number(texts[0], "%.6f", output->cosine),
-            format_number(texts[1], "%.3g", output->relative),
-            format_number(texts[2], "%.3g", output->largest), output->name);
+    tool_print("%-9.6f  %-14.3g  %-13.3g  %s", output->cosine, output->relative, output->largest,
+               output->name);
   }
-  g_print("\nThe outputs %s a relative error of %s.\n", agree ? "agree within" : "differ by more than",
-          format_number(texts[0], "%g", tolerance));
+  g_print("\nThe outputs %s a relative error of %g.\n", agree ? "agree within" : "differ by more than",
+          tolerance);
   if (!parting)
     return;
   if (parting->name && isfinite(parting->relative))
-    g_print("The models part at \"%s\": the nearest layer of A differs by %s.\n", parting->name,
-            format_number(texts[0], "%.3g", parting->relative));
+    tool_print("The models part at \"%s\": the nearest layer of A differs by %.3g.", parting->name,
+               parting->relative);
   else if (parting->name)
-    g_print("The models part at \"%s\": no layer of A is like it.\n", parting->name);
+    tool_print("The models part at \"%s\": no layer of A is like it.", parting->name);
   else if (!agree)
-    g_print("In float32 on the CPU no layer differs, so the device, the precision or the order of outputs "
-            "does.\n");
+    tool_print(
+        "In float32 on the CPU no layer differs, so the device, the precision or the order of outputs does.");
 }
 
 static gboolean recover(OmComparison *comparison, GError **error)
 {
   tool_progress("recovering values");
   g_autoptr(GPtrArray) added = om_comparison_recover(comparison, error);
-  tool_progress_end();
   for (guint i = 0; added && i < added->len; i++) {
     const OmInference *inference = added->pdata[i];
-    g_printerr("recovered %s=%s for [%s]\n", inference->key, inference->value, inference->node);
+    tool_note("recovered %s=%s for [%s]", inference->key, inference->value, inference->node);
   }
   if (added)
-    g_printerr(added->len ? "wrote the hints file beside the compiled model\n" : "no value is missing\n");
+    tool_note(added->len ? "wrote the hints file beside the compiled model" : "no value is missing");
   return added != NULL;
 }
 
@@ -147,14 +127,13 @@ static gboolean compare(OmComparison *comparison, const OmDeviceOptions devices[
   tool_progress("comparing layers");
   if (!agree && !one_model)
     om_comparison_find_parting(comparison, tolerance, &parting, &obstacle);
-  tool_progress_end();
   if (options->json)
     print_json(outputs, &parting, agree);
   else
     print_text(outputs, obstacle ? NULL : &parting, agree, tolerance);
   g_free(parting.name);
   if (obstacle)
-    g_printerr("the layers cannot be compared: %s\n", obstacle->message);
+    tool_note("the layers cannot be compared: %s", obstacle->message);
   return agree || !options->tolerance ||
          om_fail(error, OM_ERROR_INVALID, "the outputs differ by more than %s", options->tolerance);
 }

@@ -37,19 +37,6 @@ static int compare_sizes(gconstpointer a, gconstpointer b)
   return (int)*(const guint *)a - (int)*(const guint *)b;
 }
 
-static gboolean parse_batches(const char *text, GArray *batches, GError **error)
-{
-  g_auto(GStrv) words = g_strsplit(text ? text : "", ",", -1);
-  for (char **word = words; *word; word++) {
-    guint64 size;
-    if (!g_ascii_string_to_unsigned(g_strstrip(*word), 10, 1, 4096, &size, NULL))
-      return tool_usage(error, "--batch takes sizes from 1 to 4096, such as 1,2,4,8, not \"%s\"", *word);
-    g_array_append_vals(batches, &(guint){size}, 1);
-  }
-  g_array_sort(batches, compare_sizes);
-  return !text || batches->len || tool_usage(error, "--batch needs at least one size");
-}
-
 static gboolean check_usage(const Options *options, GError **error)
 {
   if (options->aipp && options->no_aipp)
@@ -91,7 +78,8 @@ static gboolean parse_options(Options *options, int *argc, char ***argv, GError 
       {NULL},
   };
   return tool_parse(argc, argv, "IN.onnx", entries, error) && check_usage(options, error) &&
-         tool_check_output((*argv)[1], options->output, error);
+         tool_check_output(options->output, (const char *[]){(*argv)[1], recipe->labels, options->aipp}, 3,
+                           error);
 }
 
 static OmFeed *make_feed(const Conversion *conversion, const OmRecipeSettings *settings, GError **error)
@@ -149,7 +137,7 @@ static gboolean infer_free_batch(const Conversion *conversion, const OmGraph *gr
   g_autofree OmShape *outputs = g_new(OmShape, count);
   for (guint gear = 0; gear < conversion->batches->len; gear++) {
     guint batch = g_array_index(conversion->batches, guint, gear);
-    tool_progress("Working out the shapes at a batch of %u", batch);
+    tool_progress("working out the shapes at a batch of %u", batch);
     if (!infer_at(conversion, graph, batch, outputs, NULL))
       return FALSE;
     for (guint i = 0; i < count; i++) {
@@ -227,7 +215,7 @@ static OmBuilder *convert_for_cpu(Conversion *conversion, GError **error)
 
 static void show_compiler(const char *line, gpointer timer)
 {
-  tool_progress("Compiling with atc: %.0f s", g_timer_elapsed(timer, NULL));
+  tool_progress("compiling with atc: %.0f s", g_timer_elapsed(timer, NULL));
 }
 
 static OmBuilder *convert_for_chip(Conversion *conversion, GError **error)
@@ -288,7 +276,7 @@ static gboolean leave_normalisation_to_aipp(const Conversion *conversion, OmBuil
 
 static gboolean convert(const char *path, const Options *options, const GArray *batches, GError **error)
 {
-  tool_progress("Reading %s", path);
+  tool_progress("reading %s", path);
   g_autoptr(OmFile) file = om_file_open(path, error);
   if (!file)
     return FALSE;
@@ -312,7 +300,7 @@ static gboolean convert(const char *path, const Options *options, const GArray *
   g_hash_table_foreach(recipe, store_entry, builder);
   if (!leave_normalisation_to_aipp(&conversion, builder, error))
     return FALSE;
-  tool_progress("Writing %s", options->output);
+  tool_progress("writing %s", options->output);
   return (options->external_weights ? om_builder_write_external : om_builder_write)(builder, options->output,
                                                                                     error);
 }
@@ -321,7 +309,9 @@ gboolean tool_convert(int argc, char **argv, GError **error)
 {
   g_auto(Options) options = {0};
   g_autoptr(GArray) batches = g_array_new(FALSE, FALSE, sizeof(guint));
-  if (!parse_options(&options, &argc, &argv, error) || !parse_batches(options.batch, batches, error))
+  if (!parse_options(&options, &argc, &argv, error) ||
+      !tool_parse_batches(options.batch, OM_MAX_BATCH_GEAR, batches, error))
     return FALSE;
+  g_array_sort(batches, compare_sizes);
   return convert(argv[1], &options, batches, error) || tool_blame(error, argv[1]);
 }

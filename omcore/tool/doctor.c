@@ -2,7 +2,6 @@
 #include "tool.h"
 
 #include <om/ascend.h>
-#include <stdio.h>
 
 gboolean tool_doctor(int argc, char **argv, GError **error)
 {
@@ -12,18 +11,17 @@ gboolean tool_doctor(int argc, char **argv, GError **error)
     return FALSE;
   tool_progress("trying the devices");
   g_autoptr(GArray) checks = om_ascend_diagnose();
-  tool_progress_end();
 
   const OmCheck *failure = NULL;
   gboolean has_npu = FALSE;
   for (guint i = 0; i < checks->len; i++) {
     const OmCheck *check = &g_array_index(checks, OmCheck, i);
-    printf("%-12s %-7s %s\n", check->subject, verdicts[check->result], check->detail);
+    tool_print("%-12s %-7s %s", check->subject, verdicts[check->result], check->detail);
     failure = !failure && check->result == OM_CHECK_FAILED ? check : failure;
     has_npu |= g_str_has_prefix(check->subject, "device");
   }
   if (failure)
     return om_fail(error, OM_ERROR_DEVICE, "%s: %s", failure->subject, failure->detail);
-  puts(has_npu ? "The NPU is ready." : "There is no NPU here, so models run on the CPU.");
+  tool_print(has_npu ? "The NPU is ready." : "There is no NPU here, so models run on the CPU.");
   return TRUE;
 }

@@ -28,9 +28,9 @@ gboolean tool_export(int argc, char **argv, GError **error)
     return FALSE;
   if (!mobile)
     return tool_usage(error, "the format to write is missing, and --mobile is the only one");
-  if (!tool_check_output(argv[1], output, error))
+  if (!tool_check_output(output, (const char *[]){argv[1]}, 1, error))
     return FALSE;
-  tool_progress("Exporting %s", argv[1]);
+  tool_progress("exporting %s", argv[1]);
   g_autoptr(OmFile) file = om_file_open(argv[1], error);
   return (file && om_file_export_mobile(file, output, platform, external_weights, error)) ||
          tool_blame(error, argv[1]);

@@ -1,53 +1,19 @@
 /* omtool inspect --json. A value that the file does not hold is null. */
 #include "inspect.h"
-
-#include <math.h>
-
-static void add_text(JsonBuilder *json, const char *name, const char *text)
-{
-  json_builder_set_member_name(json, name);
-  g_autofree char *valid = text ? g_utf8_make_valid(text, -1) : NULL;
-  if (valid)
-    json_builder_add_string_value(json, valid);
-  else
-    json_builder_add_null_value(json);
-}
-
-static void add_int(JsonBuilder *json, const char *name, int64_t value)
-{
-  json_builder_add_int_value(json_builder_set_member_name(json, name), value);
-}
+#include "json.h"
 
 static void add_count(JsonBuilder *json, const char *name, int64_t count)
 {
   if (count >= 0)
-    add_int(json, name, count);
+    tool_json_int(json, name, count);
   else
-    add_text(json, name, NULL);
-}
-
-static void add_bool(JsonBuilder *json, const char *name, gboolean value)
-{
-  json_builder_add_boolean_value(json_builder_set_member_name(json, name), value);
-}
-
-static void begin_array(JsonBuilder *json, const char *name)
-{
-  json_builder_begin_array(json_builder_set_member_name(json, name));
-}
-
-static void add_real(JsonBuilder *json, double value)
-{
-  if (isfinite(value))
-    json_builder_add_double_value(json, value);
-  else
-    json_builder_add_null_value(json);
+    tool_json_text(json, name, NULL);
 }
 
 /* @name is NULL inside an array. */
 static void add_ints(JsonBuilder *json, const char *name, const int64_t *values, size_t count)
 {
-  json_builder_begin_array(name ? json_builder_set_member_name(json, name) : json);
+  tool_json_begin_array(json, name);
   for (size_t i = 0; i < count; i++)
     json_builder_add_int_value(json, values[i]);
   json_builder_end_array(json);
@@ -56,30 +22,30 @@ static void add_ints(JsonBuilder *json, const char *name, const int64_t *values,
 static void add_shape(JsonBuilder *json, const char *name, const OmShape *shape)
 {
   if (shape->rank < 0)
-    add_text(json, name, NULL);
+    tool_json_text(json, name, NULL);
   else
     add_ints(json, name, shape->dims, shape->rank);
 }
 
 static void add_channels(JsonBuilder *json, const char *name, const float values[3])
 {
-  begin_array(json, name);
+  tool_json_begin_array(json, name);
   for (int c = 0; c < 3; c++)
-    add_real(json, values[c]);
+    tool_json_real(json, NULL, values[c]);
   json_builder_end_array(json);
 }
 
 static void add_static_aipp(JsonBuilder *json, const OmAipp *aipp)
 {
-  add_text(json, "format", om_aipp_format_name(aipp->format));
+  tool_json_text(json, "format", om_aipp_format_name(aipp->format));
   add_ints(json, "source_size", OM_INTS(aipp->source_width, aipp->source_height));
-  add_bool(json, "swap_rb_uv", aipp->swap_rb_uv);
+  tool_json_bool(json, "swap_rb_uv", aipp->swap_rb_uv);
   if (aipp->format == OM_AIPP_XRGB)
-    add_bool(json, "unused_byte_first", aipp->unused_byte_first);
+    tool_json_bool(json, "unused_byte_first", aipp->unused_byte_first);
   if (aipp->crop)
     add_ints(json, "crop", OM_INTS(aipp->crop_x, aipp->crop_y, aipp->crop_width, aipp->crop_height));
   if (aipp->convert_colour) {
-    begin_array(json, "matrix");
+    tool_json_begin_array(json, "matrix");
     for (int row = 0; row < 3; row++)
       add_ints(json, NULL, OM_INTS(aipp->matrix[row][0], aipp->matrix[row][1], aipp->matrix[row][2]));
     json_builder_end_array(json);
@@ -91,16 +57,16 @@ static void add_static_aipp(JsonBuilder *json, const OmAipp *aipp)
   add_channels(json, "scale", aipp->scale);
   if (aipp->pad) {
     add_ints(json, "padding", OM_INTS(aipp->pad_left, aipp->pad_top, aipp->pad_right, aipp->pad_bottom));
-    add_real(json_builder_set_member_name(json, "padding_value"), aipp->pad_value);
+    tool_json_real(json, "padding_value", aipp->pad_value);
   }
 }
 
 static void add_aipp(JsonBuilder *json, const OmAipp *aipp)
 {
   json_builder_begin_object(json_builder_set_member_name(json, "aipp"));
-  add_text(json, "mode", aipp->dynamic ? "dynamic" : "static");
+  tool_json_text(json, "mode", aipp->dynamic ? "dynamic" : "static");
   if (aipp->dynamic)
-    add_int(json, "max_source_size", aipp->max_source_size);
+    tool_json_int(json, "max_source_size", aipp->max_source_size);
   else
     add_static_aipp(json, aipp);
   json_builder_end_object(json);
@@ -109,11 +75,11 @@ static void add_aipp(JsonBuilder *json, const OmAipp *aipp)
 /* Names, types and shapes stand alone, so that two files can be compared by them. */
 static void add_signature(JsonBuilder *json, const char *name, const OmTensorInfo *tensors, guint count)
 {
-  begin_array(json, name);
+  tool_json_begin_array(json, name);
   for (guint i = 0; i < count; i++) {
     json_builder_begin_object(json);
-    add_text(json, "name", tensors[i].name);
-    add_text(json, "type", tensors[i].type ? om_type_name(tensors[i].type) : NULL);
+    tool_json_text(json, "name", tensors[i].name);
+    tool_json_text(json, "type", tensors[i].type ? om_type_name(tensors[i].type) : NULL);
     add_shape(json, "shape", &tensors[i].shape);
     json_builder_end_object(json);
   }
@@ -122,10 +88,10 @@ static void add_signature(JsonBuilder *json, const char *name, const OmTensorInf
 
 static void add_buffers(JsonBuilder *json, const char *name, const OmTensorInfo *tensors, guint count)
 {
-  begin_array(json, name);
+  tool_json_begin_array(json, name);
   for (guint i = 0; i < count; i++) {
     json_builder_begin_object(json);
-    add_text(json, "format", tensors[i].format);
+    tool_json_text(json, "format", tensors[i].format);
     add_count(json, "size", tensors[i].size ?: OM_UNKNOWN);
     if (tensors[i].max.rank > 0) {
       add_shape(json, "min", &tensors[i].min);
@@ -149,11 +115,11 @@ static void add_ports(JsonBuilder *json, const OmFileSummary *summary, const OmM
     aipp |= info->inputs[i].aipp != NULL;
   /* Only a graph would tell. */
   if (summary->n_operators >= 0 || summary->kind == OM_FILE_ONNX)
-    add_bool(json, "aipp", aipp);
+    tool_json_bool(json, "aipp", aipp);
   else
-    add_text(json, "aipp", NULL);
-  add_text(json, "gear_kind", info->n_gears ? tool_gear_kind_name(info->gear_kind) : NULL);
-  begin_array(json, "gears");
+    tool_json_text(json, "aipp", NULL);
+  tool_json_text(json, "gear_kind", info->n_gears ? tool_gear_kind_name(info->gear_kind) : NULL);
+  tool_json_begin_array(json, "gears");
   for (guint i = 0; i < info->n_gears; i++)
     add_ints(json, NULL, info->gears + (size_t)i * info->gear_length, info->gear_length);
   json_builder_end_array(json);
@@ -161,17 +127,17 @@ static void add_ports(JsonBuilder *json, const OmFileSummary *summary, const OmM
 
 static void add_partitions(JsonBuilder *json, const OmFileSummary *summary)
 {
-  begin_array(json, "partitions");
+  tool_json_begin_array(json, "partitions");
   for (guint i = 0; i < summary->n_partitions && summary->partitions[i].model == 0; i++)
     json_builder_add_int_value(json, summary->partitions[i].type);
   json_builder_end_array(json);
-  begin_array(json, "partition_sizes");
+  tool_json_begin_array(json, "partition_sizes");
   for (guint i = 0; i < summary->n_partitions; i++) {
     json_builder_begin_object(json);
-    add_int(json, "model", summary->partitions[i].model);
-    add_int(json, "type", summary->partitions[i].type);
-    add_text(json, "name", summary->partitions[i].name);
-    add_int(json, "size", (int64_t)summary->partitions[i].size);
+    tool_json_int(json, "model", summary->partitions[i].model);
+    tool_json_int(json, "type", summary->partitions[i].type);
+    tool_json_text(json, "name", summary->partitions[i].name);
+    tool_json_int(json, "size", (int64_t)summary->partitions[i].size);
     json_builder_end_object(json);
   }
   json_builder_end_array(json);
@@ -181,13 +147,13 @@ static void add_partitions(JsonBuilder *json, const OmFileSummary *summary)
 static void add_variant(JsonBuilder *json, GVariant *value)
 {
   if (g_variant_is_of_type(value, G_VARIANT_TYPE_DOUBLE)) {
-    add_real(json, g_variant_get_double(value));
+    tool_json_real(json, NULL, g_variant_get_double(value));
   } else if (g_variant_is_of_type(value, G_VARIANT_TYPE("ad"))) {
     gsize count;
     const double *reals = g_variant_get_fixed_array(value, &count, sizeof *reals);
     json_builder_begin_array(json);
     for (gsize i = 0; i < count; i++)
-      add_real(json, reals[i]);
+      tool_json_real(json, NULL, reals[i]);
     json_builder_end_array(json);
   } else {
     json_builder_add_value(json, json_gvariant_serialize(value));
@@ -200,7 +166,7 @@ static void add_tables(JsonBuilder *json, const OmFile *file)
   g_autoptr(GList) keys = tool_list_metadata(info);
   json_builder_begin_object(json_builder_set_member_name(json, "metadata"));
   for (GList *key = keys; key; key = key->next)
-    add_text(json, key->data, g_hash_table_lookup(info->metadata, key->data));
+    tool_json_text(json, key->data, g_hash_table_lookup(info->metadata, key->data));
   json_builder_end_object(json);
 
   g_autoptr(GVariant) attributes = om_file_get_attributes(file);
@@ -217,26 +183,26 @@ static void add_tables(JsonBuilder *json, const OmFile *file)
 static void add_file(JsonBuilder *json, const OmFile *file)
 {
   const OmFileSummary *summary = om_file_get_summary(file);
-  add_text(json, "kind", om_file_kind_name(summary->kind));
-  add_text(json, "name", summary->name);
-  add_text(json, "soc", summary->soc);
-  add_text(json, "atc_version", summary->compiler_version);
-  add_text(json, "converter_version", summary->converter_version);
+  tool_json_text(json, "kind", om_file_kind_name(summary->kind));
+  tool_json_text(json, "name", summary->name);
+  tool_json_text(json, "soc", summary->soc);
+  tool_json_text(json, "atc_version", summary->compiler_version);
+  tool_json_text(json, "converter_version", summary->converter_version);
   add_count(json, "format_version", summary->portable_version ?: OM_UNKNOWN);
-  add_text(json, "cannot_run", summary->obstacle);
+  tool_json_text(json, "cannot_run", summary->obstacle);
   add_ports(json, summary, om_file_get_info(file));
   add_count(json, "memory_size", summary->work_size);
   add_count(json, "weight_size", summary->weight_size);
   add_count(json, "fifo_size", summary->fifo_size);
   add_count(json, "operators", summary->n_operators);
-  add_int(json, "models", summary->n_models);
+  tool_json_int(json, "models", summary->n_models);
   add_partitions(json, summary);
   add_tables(json, file);
 }
 
 static gboolean add_members(JsonBuilder *json, const OmFile *bundle, GError **error)
 {
-  begin_array(json, "members");
+  tool_json_begin_array(json, "members");
   for (guint i = 0; i < om_file_get_summary(bundle)->n_models; i++) {
     g_autoptr(OmFile) member = om_file_open_member(bundle, i, error);
     if (!member)
@@ -250,19 +216,19 @@ static gboolean add_members(JsonBuilder *json, const OmFile *bundle, GError **er
 
 static void add_lifting(JsonBuilder *json, const ToolLifting *lifting)
 {
-  add_text(json, "not_on_cpu", lifting->obstacle ? lifting->obstacle->message : NULL);
+  tool_json_text(json, "not_on_cpu", lifting->obstacle ? lifting->obstacle->message : NULL);
   if (!lifting->inferences) {
-    add_text(json, "inferred", NULL);
+    tool_json_text(json, "inferred", NULL);
     return;
   }
-  begin_array(json, "inferred");
+  tool_json_begin_array(json, "inferred");
   for (guint i = 0; i < lifting->inferences->len; i++) {
     const OmInference *inference = lifting->inferences->pdata[i];
     json_builder_begin_object(json);
-    add_text(json, "node", inference->node);
-    add_text(json, "key", inference->key);
-    add_text(json, "value", inference->value);
-    add_text(json, "rule", inference->rule);
+    tool_json_text(json, "node", inference->node);
+    tool_json_text(json, "key", inference->key);
+    tool_json_text(json, "value", inference->value);
+    tool_json_text(json, "rule", inference->rule);
     json_builder_end_object(json);
   }
   json_builder_end_array(json);
@@ -275,6 +241,6 @@ gboolean tool_inspect_json(const OmFile *file, const ToolLifting *lifting, GErro
   add_lifting(json, lifting);
   if (om_file_get_summary(file)->kind == OM_FILE_BUNDLE && !add_members(json, file, error))
     return FALSE;
-  tool_print_json(json_builder_end_object(json));
+  tool_json_print(json_builder_end_object(json));
   return TRUE;
 }

@@ -1,8 +1,6 @@
 /* omtool inspect, as people read it. */
 #include "inspect.h"
 
-#include <string.h>
-
 enum { MAX_SHOWN = 100 };
 /* Finding the inferred values reads the weights, so for a larger model it waits for --inferred. */
 enum { MAX_LIFTED_BYTES = 32 << 20 };
@@ -17,17 +15,13 @@ GList *tool_list_metadata(const OmModelInfo *info)
   return g_list_sort(g_hash_table_get_keys(info->metadata), (GCompareFunc)g_strcmp0);
 }
 
-/* Text from a file must not break the line or command the terminal. */
 G_GNUC_PRINTF(2, 3) static void print_row(const char *label, const char *format, ...)
 {
   va_list args;
   va_start(args, format);
-  g_autofree char *raw = g_strdup_vprintf(format, args), *text = g_utf8_make_valid(raw, -1);
+  g_autofree char *text = g_strdup_vprintf(format, args);
   va_end(args);
-  g_autoptr(GString) line = g_string_new(NULL);
-  for (const char *at = text; *at; at = g_utf8_next_char(at))
-    g_string_append_unichar(line, g_unichar_iscntrl(g_utf8_get_char(at)) ? ' ' : g_utf8_get_char(at));
-  g_print("%-15s %s\n", label, line->str);
+  tool_print("%-15s %s", label, text);
 }
 
 static void print_text(const char *label, const char *text)

@@ -14,11 +14,7 @@ static gboolean read_options(const ToolDevice *device, OmDeviceOptions *options,
   *options = (OmDeviceOptions){.device = device->device, .threads = device->threads};
   if (device->threads < 0)
     return tool_usage(error, "--threads cannot be negative");
-  if (device->precision && g_ascii_strcasecmp(device->precision, "bf16") == 0)
-    options->precision = OM_PRECISION_BF16;
-  else if (device->precision && g_ascii_strcasecmp(device->precision, "f32") != 0)
-    return tool_usage(error, "--precision must be f32 or bf16, not \"%s\"", device->precision);
-  return TRUE;
+  return tool_parse_precision(device->precision, &options->precision, error);
 }
 
 OmModel *tool_load_model(const char *path, const ToolDevice *device, GError **error)
@@ -29,11 +25,10 @@ OmModel *tool_load_model(const char *path, const ToolDevice *device, GError **er
   tool_progress("loading %s", path);
   g_autofree char *warning = NULL;
   OmModel *model = om_model_load(path, &options, &warning, NULL, error);
-  tool_progress_end();
   if (!model)
     tool_blame(error, path);
   if (warning)
-    g_printerr("omtool: warning: %s: %s\n", path, warning);
+    tool_note("omtool: warning: %s: %s", path, warning);
   return model;
 }
 

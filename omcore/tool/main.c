@@ -24,7 +24,6 @@ static const Command commands[] = {
 };
 
 static const Command *current;
-static gboolean progress_shown;
 
 gboolean tool_usage(GError **error, const char *format, ...)
 {
@@ -40,8 +39,7 @@ gboolean tool_parse(int *argc, char ***argv, const char *operands, const GOption
 {
   g_autoptr(GOptionContext) context = g_option_context_new(operands);
   g_option_context_set_summary(context, current->summary);
-  if (entries)
-    g_option_context_add_main_entries(context, entries, NULL);
+  g_option_context_add_main_entries(context, entries, NULL);
   if (!g_option_context_parse(context, argc, argv, error))
     return FALSE;
 
@@ -52,7 +50,7 @@ gboolean tool_parse(int *argc, char ***argv, const char *operands, const GOption
       break;
     }
   }
-  g_auto(GStrv) names = g_strsplit(operands ? operands : "", " ", -1);
+  g_auto(GStrv) names = g_strsplit(operands, " ", -1);
   int most = (int)g_strv_length(names), given = *argc - 1;
   if (given > most)
     return tool_usage(error, "\"%s\" is one argument too many", (*argv)[most + 1]);
@@ -61,15 +59,39 @@ gboolean tool_parse(int *argc, char ***argv, const char *operands, const GOption
   return TRUE;
 }
 
-gboolean tool_check_output(const char *input, const char *output, GError **error)
+gboolean tool_parse_batches(const char *text, guint most, GArray *sizes, GError **error)
+{
+  g_auto(GStrv) words = g_strsplit(text ? text : "", ",", -1);
+  gboolean sound = !text || *words;
+  for (char **word = words; sound && *word; word++) {
+    guint64 size = 0;
+    sound = g_ascii_string_to_unsigned(g_strstrip(*word), 10, 1, most, &size, NULL);
+    g_array_append_vals(sizes, &(guint){size}, 1);
+  }
+  return sound ||
+         tool_usage(error, "--batch takes sizes from 1 to %u, such as 1,2,4, not \"%s\"", most, text);
+}
+
+gboolean tool_parse_precision(const char *text, OmPrecision *precision, GError **error)
+{
+  gboolean f32 = !text || g_ascii_strcasecmp(text, "f32") == 0;
+  *precision = f32 ? OM_PRECISION_F32 : OM_PRECISION_BF16;
+  return f32 || g_ascii_strcasecmp(text, "bf16") == 0 ||
+         tool_usage(error, "--precision must be f32 or bf16, not \"%s\"", text);
+}
+
+gboolean tool_check_output(const char *output, const char *const *inputs, size_t n_inputs, GError **error)
 {
   if (!output || !*output)
     return tool_usage(error, "the file to write is missing, and -o names it");
   GStatBuf from, to;
-  if (g_stat(input, &from) == 0 && g_stat(output, &to) == 0 && from.st_dev == to.st_dev &&
-      from.st_ino == to.st_ino)
-    return tool_usage(error, "the output would replace the input, so give it another name");
-  return TRUE;
+  for (size_t i = 0; i < n_inputs; i++)
+    if (inputs[i] && g_stat(inputs[i], &from) == 0 && g_stat(output, &to) == 0 && from.st_dev == to.st_dev &&
+        from.st_ino == to.st_ino)
+      return tool_usage(error, "the output would replace the input %s, so give it another name", inputs[i]);
+  g_autofree char *folder = g_path_get_dirname(output);
+  return g_access(folder, W_OK) == 0 ||
+         om_fail(error, OM_ERROR_SETTINGS, "cannot write %s: %s; check the path", output, g_strerror(errno));
 }
 
 gboolean tool_blame(GError **error, const char *path)
@@ -79,40 +101,14 @@ gboolean tool_blame(GError **error, const char *path)
   return FALSE;
 }
 
-void tool_progress(const char *format, ...)
+static char *make_help(void)
 {
-  if (!isatty(STDERR_FILENO))
-    return;
-  va_list args;
-  va_start(args, format);
-  g_autofree char *text = g_strdup_vprintf(format, args);
-  va_end(args);
-  g_printerr("\r%s\033[K", text);
-  progress_shown = TRUE;
-}
-
-void tool_progress_end(void)
-{
-  if (progress_shown)
-    g_printerr("\r\033[K");
-  progress_shown = FALSE;
-}
-
-void tool_print_json(JsonBuilder *json)
-{
-  g_autoptr(JsonNode) root = json_builder_get_root(json);
-  g_autofree char *text = json_to_string(root, TRUE);
-  /* JSON is UTF-8 whatever the locale, so it must not go through g_print(). */
-  puts(text);
-}
-
-static void print_help(FILE *stream)
-{
-  fputs("Usage:\n  omtool COMMAND [OPTION...]\n\nCommands:\n", stream);
+  GString *help = g_string_new("Usage:\n  omtool COMMAND [OPTION...]\n\nCommands:\n");
   for (size_t i = 0; i < G_N_ELEMENTS(commands); i++)
-    fprintf(stream, "  %-9s %s\n", commands[i].name, commands[i].summary);
-  fputs("\n\"omtool COMMAND --help\" lists a command's options, and \"omtool --version\" the release.\n",
-        stream);
+    g_string_append_printf(help, "  %-9s %s\n", commands[i].name, commands[i].summary);
+  g_string_append(
+      help, "\n\"omtool COMMAND --help\" lists a command's options, and \"omtool --version\" the release.\n");
+  return g_string_free(help, FALSE);
 }
 
 static int run_command(int argc, char **argv)
@@ -122,16 +118,13 @@ static int run_command(int argc, char **argv)
   g_autoptr(GError) error = NULL;
   gboolean done = current->run(argc, argv, &error);
   tool_progress_end();
-  if (done && (fflush(stdout) != 0 || ferror(stdout)))
-    done = om_fail(&error, OM_ERROR_SETTINGS, "the output cannot be written: %s", g_strerror(errno));
   if (done)
     return 0;
-  if (error && error->domain == G_OPTION_ERROR) {
-    g_printerr("omtool: %s; see \"%s --help\"\n", error->message, name);
+  if (error->domain == G_OPTION_ERROR) {
+    tool_note("omtool: %s; see \"%s --help\"", error->message, name);
     return 2;
   }
-  if (error)
-    g_printerr("omtool: %s\n", error->message);
+  tool_print_failure(error->message);
   return 1;
 }
 
@@ -139,21 +132,23 @@ int main(int argc, char **argv)
 {
   /* Only the character set: numbers print the same everywhere. */
   setlocale(LC_CTYPE, "");
+  tool_watch_output();
+  g_autofree char *help = make_help();
   if (argc < 2) {
-    print_help(stderr);
+    fputs(help, stderr);
     return 2;
   }
-  if (g_str_equal(argv[1], "--help") || g_str_equal(argv[1], "-h")) {
-    print_help(stdout);
+  if (g_strv_contains((const char *[]){"--help", "-h", "help", NULL}, argv[1])) {
+    g_print("%s", help);
     return 0;
   }
   if (g_str_equal(argv[1], "--version")) {
-    puts("omtool " OM_VERSION);
+    tool_print("omtool " OM_VERSION);
     return 0;
   }
   for (current = commands; current < commands + G_N_ELEMENTS(commands); current++)
     if (g_str_equal(argv[1], current->name))
       return run_command(argc - 1, argv + 1);
-  g_printerr("omtool: there is no command \"%s\"; see \"omtool --help\"\n", argv[1]);
+  tool_note("omtool: there is no command \"%s\"; see \"omtool --help\"", argv[1]);
   return 2;
 }

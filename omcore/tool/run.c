@@ -16,7 +16,7 @@ static gboolean save_outputs(const OmModelInfo *info, GPtrArray *outputs, const 
     if (!om_npy_save(output, path, error))
       return tool_blame(error, path);
     g_autofree char *shape = om_shape_to_string(&output->shape);
-    g_print("%s  %s  %s %s\n", path, info->outputs[o].name, om_type_name(output->type), shape);
+    tool_print("%s  %s  %s %s", path, info->outputs[o].name, om_type_name(output->type), shape);
   }
   return TRUE;
 }
@@ -36,7 +36,7 @@ gboolean tool_run(int argc, char **argv, GError **error)
   };
   if (!tool_parse(&argc, &argv, "MODEL", entries, error))
     return FALSE;
-  if (!folder)
+  if (!folder || !*folder)
     return tool_usage(error, "-o DIR is missing");
 
   g_autoptr(OmModel) model = tool_load_model(argv[1], &device, error);
@@ -45,7 +45,6 @@ gboolean tool_run(int argc, char **argv, GError **error)
     return FALSE;
   tool_progress("running %s", argv[1]);
   g_autoptr(GPtrArray) outputs = om_model_run(model, (OmTensor **)inputs->pdata, inputs->len, NULL, error);
-  tool_progress_end();
   if (!outputs)
     return tool_blame(error, argv[1]);
   return save_outputs(om_model_get_info(model), outputs, folder, error);

@@ -1,8 +1,9 @@
 /* What omtool's commands share. */
 #pragma once
 
-#include <gio/gio.h>
-#include <json-glib/json-glib.h>
+#include "print.h"
+
+#include <om/device.h>
 #include <om/tensor.h>
 
 /* A command gets its own name as argv[0]. If it fails, main() prints the error and exits with 1, or with 2
@@ -17,15 +18,12 @@ gboolean tool_parse(int *argc, char ***argv, const char *operands, const GOption
                     GError **error);
 /* Reports wrong usage and returns FALSE. */
 gboolean tool_usage(GError **error, const char *format, ...) G_GNUC_PRINTF(2, 3);
-/* Wrong usage if @output is unset, or is the file @input. */
-gboolean tool_check_output(const char *input, const char *output, GError **error);
+/* Appends a guint to @sizes for each in the value of --batch, @text (nullable). */
+gboolean tool_parse_batches(const char *text, guint most, GArray *sizes, GError **error);
+/* @text: (nullable) */
+gboolean tool_parse_precision(const char *text, OmPrecision *precision, GError **error);
+/* Wrong usage if @output is unset, or is one of the files @inputs, of which any may be NULL. Also fails if
+ * its folder cannot be written, which is better known before a long compilation than after it. */
+gboolean tool_check_output(const char *output, const char *const *inputs, size_t n_inputs, GError **error);
 /* Puts "@path: " before the error, unless it names the file already, and returns FALSE. */
 gboolean tool_blame(GError **error, const char *path);
-
-/* Shows what is going on, in one line that the next call replaces, if standard error is a terminal. */
-void tool_progress(const char *format, ...) G_GNUC_PRINTF(1, 2);
-/* Takes that line away. Call it before printing; main() does at the end. */
-void tool_progress_end(void);
-
-/* Prints the finished document on standard output. */
-void tool_print_json(JsonBuilder *json);

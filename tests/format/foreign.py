@@ -197,6 +197,74 @@ def test_text_stays_text():
     found = inspect(path)
     same((found["inputs"][0]["name"], found["attributes"]), ('a"\\\n\x1b[2J\ufffd', {"odd": None}))
     assert "\x1b" not in omtool("inspect", path).stdout
+    coded = data(name, [1], attr(10, b"\0\1", field(3, 0)))
+    refused("inspect", write_model(graph("main", coded)), saying='operator a"\\  [2J\ufffd has')
+
+
+def test_tasks_cannot_multiply_their_operator():
+    model = graph("main", data("x", [1]), op("n" * 2**20, "Op", field(21, 1)), output(desc([1])))
+    tasks = (
+        field(10, field(20, field(1, field(1, 2) + field(4, 1)) + field(13, bytes(8)) + field(17, "k")))
+        * 1000
+    )
+    path = write_model(model, (3, u32(0x5D776EFD, 1, 1) + b"kk"), (2, tasks))
+    refused("export", "--mobile", path, "-o", "m.omc", saying="the task list needs more memory")
+
+
+def geared(count, values):
+    attrs = attr(10, "_batch_num", field(3, count)) + attr(10, "_pred_value_0", ints(*values))
+    return graph("main", data("x", [1]), op("case", "Case", field(35, "g") * count, attrs), output(desc([1])))
+
+
+def svp(n_inputs, rank):
+    def value(tag, content):
+        return struct.pack("<HI", 6 << 13 | tag, len(content)) + content
+
+    tree = value(0x40, value(0x50, value(0x5A, u32(1) * rank)) * n_inputs)
+    return b"PICO" + u32(0, 32 + len(tree), 32, 0, 0, 32 + len(tree), 0) + tree
+
+
+def test_limits_of_a_description():
+    same(inspect(write_model(geared(1, [4096]), *[(12, b"t")] * 4095))["gears"], [[4096]])
+    same(len(inspect(write(svp(4096, 8)))["inputs"]), 4096)
+    nano = group([(8, record(1, 4097)), (20, bytes(26))])
+    cases = {
+        container("m", group([(0, PLAIN)] + [(12, b"t")] * 4096)): "4097 partitions, past the limit of 4096",
+        container("m", group([(0, geared(129, [1]))])): "1 to 128 gears",
+        container("m", group([(0, geared(1, [1] * 129))])): "1 to 128 values",
+        container("m", group([(0, geared(1, [4097]))])): "from 1 to 4096, not 4097",
+        container("m", nano): "limit of 4096 inputs or outputs",
+        svp(4097, 1): "limit of 4096 inputs or outputs",
+        svp(1, 9): "past the limit of 8",
+    }
+    for content, words in cases.items():
+        refused("inspect", write(content), saying=words)
+
+
+def test_dictionary_cannot_multiply_a_file():
+    dictionary = attr(11, "attr_name_enum", texts("k")) + attr(11, "attr_value_enum", texts("v" * 2**20))
+    dictionary += attr(11, "attrs_use_string_value", field(1, field(5, b"\1")))
+    uses = data("x", [1], attr(10, b"\0\1", ints(*[0] * 1000)))
+    refused(
+        "inspect", write_model(graph("main", uses, output(desc([1]))) + dictionary), saying="plus 512 MiB"
+    )
+
+
+def test_limits_of_a_converted_file():
+    def converted(main, *called):
+        body = graph(
+            "main", data("x", [1], attr(10, "index", field(3, 0))), main, output(desc([1]), field(5, "x:0"))
+        )
+        return write_model(body + graph("g", *called) + attr(11, "gst_om_format_version", field(3, 1)))
+
+    call = op("call", "PartitionedCall", field(35, "g"))
+    attributes = b"".join(attr(10, f"a{i}", field(3, 0)) for i in range(1100))
+    branches = op("if", "If", field(35, "g") * 1000, attr(10, "_subgraph_roles", texts(*["r"] * 1000)))
+    refused("bench", converted(call, call), saying="nested past the limit of 32 levels")
+    refused("bench", converted(op("n", "Neg", attributes)), saying="limit of 1024 attributes")
+    # Each use of a subgraph costs all that it holds, and all that is made of it.
+    refused("bench", converted(call * 300, op("n", "N" * 2**20)), saying="plus 256 MiB")
+    refused("bench", converted(branches * 300), saying="plus 256 MiB")
 
 
 def test_refusals():

@@ -5,6 +5,7 @@ import base64
 import importlib.util
 import json
 import os
+import resource
 import shutil
 import subprocess
 import sys
@@ -220,6 +221,87 @@ def test_failures_leave_nothing():
     same((sorted(os.listdir()), Path("kept.om").read_text()), (["kept.om", "model.onnx"], "old"))
 
 
+def test_full_disk_leaves_the_old_files():
+    def allow_100_bytes():
+        resource.setrlimit(resource.RLIMIT_FSIZE, (100, 100))
+
+    subprocess.run([SAMPLES, "."], check=True)
+    write_onnx("g (float[9] x) => (float[9] y) { y = Relu(x) }")
+    np.save("x.npy", np.ones(9, "f4"))
+    Path("output_0.npy").write_text("old")
+    before = {path: path.read_bytes() for path in Path().rglob("*") if path.is_file()}
+    for line, name in {
+        "convert model.onnx -o static.om": "static.om",
+        "convert model.onnx -o new.om --external-weights": "new.om",
+        "export --mobile lists.om -o new.omc": "new.omc",
+        "export --mobile lists.om -o new.omc --external-weights": "./SubGraph_0.weight",
+        "run model.onnx -i x.npy -o .": "./output_0.npy",
+    }.items():
+        omtool(
+            *line.split(), status=1, says=f"cannot write {name}: File too large", preexec_fn=allow_100_bytes
+        )
+    # Weights that were written are whole, and this model has none.
+    after = {path: path.read_bytes() for path in Path().rglob("*") if path.is_file() and path.stat().st_size}
+    same(after, before)
+
+
+def test_output_that_cannot_be_written():
+    write_onnx("g (float[9] x) => (float[9] y) { y = Relu(x) }")
+    np.save("x.npy", np.ones(9, "f4"))
+    lines = ["--help", "--version", "run --help", "doctor", "inspect model.onnx", "inspect --json model.onnx"]
+    lines += ["run model.onnx -i x.npy -o .", "bench -s 0 model.onnx", "compare model.onnx model.onnx"]
+    reader, writer = os.pipe()
+    os.close(reader)
+    with open(writer, "wb") as closed, open("/dev/full", "wb") as full:
+        for line in lines:
+            for stdout, cause in (closed, "Broken pipe"), (full, "No space left on device"):
+                done = subprocess.run(
+                    ["omtool", *line.split()], stdout=stdout, stderr=subprocess.PIPE, text=True
+                )
+                same(
+                    (line, done.returncode, done.stderr),
+                    (line, 1, f"omtool: the output cannot be written: {cause}\n"),
+                )
+
+
+def test_onnx_text_stays_text():
+    model = onnx.load(write_onnx("g (float[1] x) => (float[1] NAME) { NAME = Relu(x) }"))
+    onnx.helper.set_model_props(model, {"NAME": "NAME"})
+    Path("model.onnx").write_bytes(model.SerializeToString().replace(b"NAME", b"\n\x1bx\xf0"))
+    found, name = inspect("model.onnx"), "\n\x1bx\ufffd"
+    same((found["outputs"][0]["name"], found["metadata"]), (name, {name: name}))
+    same(
+        json.loads(omtool("compare", "--json", "model.onnx", "model.onnx").stdout)["outputs"][0]["name"], name
+    )
+    np.save("x.npy", np.ones(1, "f4"))
+    for line in "inspect", "run -i x.npy -o .", "compare model.onnx", "bench -s 0 --profile":
+        printed = omtool(*line.split(), "model.onnx").stdout
+        assert "  x\ufffd" in printed and "\x1b" not in printed, printed
+
+
+def test_limits_of_onnx():
+    model = onnx.load(write_onnx("g (float[1] x) => (float[1] y) { y = Sum(x) }"))
+    Path("w.bin").write_bytes(bytes(4))
+    for count, status, says in (4, 0, ()), (1, 1, "four times the size of their data files"):
+        for _ in range(count):
+            weight = model.graph.initializer.add(
+                name=f"w{len(model.graph.initializer)}", data_type=1, data_location=1
+            )
+            weight.external_data.add(key="location", value="w.bin")
+        Path("model.onnx").write_bytes(model.SerializeToString())
+        omtool("convert", "model.onnx", "-o", "model.om", status=status, says=says)
+
+    model = onnx.load(write_onnx("g (float[1] x) => (float[1] y) { y = com.microsoft.QLinearConcat(x, x) }"))
+    node = model.graph.node.pop()
+    # Every three inputs become a node.
+    for n_inputs, saying in (240_002, "limit of 250000 nodes"), (250_001, "limit of 250000 inputs"):
+        node.input[:] = ["x"] * n_inputs
+        del model.graph.node[:]
+        model.graph.node.extend([node] * 4)
+        onnx.save(model, "model.onnx")
+        refused("convert", "model.onnx", "-o", "model.om", saying=saying)
+
+
 def test_usage():
     write_onnx("g (float[1] x) => (float[1] y) { y = Relu(x) }")
     cases = {
@@ -229,6 +311,10 @@ def test_usage():
         "inspect --loud a": "--loud",
         "convert model.onnx": "-o names it",
         "convert model.onnx -o ./model.onnx": "would replace the input",
+        "convert other.onnx -o model.onnx --labels model.onnx": "would replace the input model.onnx",
+        "bench model.onnx --batch=": "--batch takes",
+        "run model.onnx --output=": "-o DIR is missing",
+        "compare model.onnx --precision f16": "f32 or bf16",
         "convert model.onnx -o m.om --batch 1,x": "--batch takes",
         "convert model.onnx -o m.om --aipp a --no-aipp": "exclude each other",
         "export m.om -o m.omc": "--mobile",
