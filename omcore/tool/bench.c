@@ -183,6 +183,7 @@ gboolean tool_bench(int argc, char **argv, GError **error)
   report.device = om_model_get_device(model);
   if (!workload || !measure(&report, workload, seconds, profile, error))
     return tool_blame(error, report.path);
+  tool_warn(report.path, om_model_get_loss(model));
   (json ? print_json : print_table)(&report);
   return TRUE;
 }

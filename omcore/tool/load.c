@@ -17,6 +17,12 @@ static gboolean read_options(const ToolDevice *device, OmDeviceOptions *options,
   return tool_parse_precision(device->precision, &options->precision, error);
 }
 
+void tool_warn(const char *path, const char *warning)
+{
+  if (warning)
+    tool_note("omtool: warning: %s: %s", path, warning);
+}
+
 OmModel *tool_load_model(const char *path, const ToolDevice *device, GError **error)
 {
   OmDeviceOptions options;
@@ -27,8 +33,7 @@ OmModel *tool_load_model(const char *path, const ToolDevice *device, GError **er
   OmModel *model = om_model_load(path, &options, &warning, NULL, error);
   if (!model)
     tool_blame(error, path);
-  if (warning)
-    tool_note("omtool: warning: %s: %s", path, warning);
+  tool_warn(path, warning);
   return model;
 }
 

@@ -23,6 +23,9 @@ void tool_device_clear(ToolDevice *device);
 
 G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC(ToolDevice, tool_device_clear)
 
+/* @warning: (nullable) about the model at @path */
+void tool_warn(const char *path, const char *warning);
+
 /* Prints any warning. Returns: (transfer full) (nullable) */
 OmModel *tool_load_model(const char *path, const ToolDevice *device, GError **error);
 

@@ -47,5 +47,6 @@ gboolean tool_run(int argc, char **argv, GError **error)
   g_autoptr(GPtrArray) outputs = om_model_run(model, (OmTensor **)inputs->pdata, inputs->len, NULL, error);
   if (!outputs)
     return tool_blame(error, argv[1]);
+  tool_warn(argv[1], om_model_get_loss(model));
   return save_outputs(om_model_get_info(model), outputs, folder, error);
 }

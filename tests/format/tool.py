@@ -191,6 +191,16 @@ def test_gears_and_aipp_on_the_stand_in():
         same(run("model.om", pixels, device="ascend:0")[0].tolist(), run("model.om", pixels)[0].tolist())
 
 
+def test_lost_device_is_a_warning():
+    omtool("convert", write_onnx("g (float[2] x) => (float[2] y) { y = Neg(x) }"), "-o", "model.om")
+    np.save("x.npy", np.ones(2, "f4"))
+    machine = "devices=2,fault=aclmdlExecute,code=507015,on=0"
+    with mock.patch.dict(os.environ, LD_LIBRARY_PATH=str(SAMPLES.parents[1] / "fake-acl"), FAKE_ACL=machine):
+        for line in "run -i x.npy -o .", "bench -s 0":
+            says = "warning: model.om: carrying on without device ascend:0"
+            omtool(*line.split(), "model.om", "--device", "ascend:0,1", says=says)
+
+
 def test_every_type_on_the_stand_in():
     with mock.patch.dict(os.environ, LD_LIBRARY_PATH=str(SAMPLES.parents[1] / "fake-acl")):
         for code in "f2 f4 f8 i1 u1 i2 u2 i4 u4 i8 u8 ? c8 c16".split():
