@@ -56,16 +56,21 @@ static TestPipeline *camera_new(const char *model, int frames)
   const char *device = g_getenv("OM_TEST_DEVICE");
   return test_pipeline_new(
       "videotestsrc num-buffers=%d pattern=black ! video/x-raw,format=NV12,width=32,height=32 ! "
-      "ominfer name=infer model=%s family=yolov10 device=%s ! omtensordec ! omtrack ! "
+      "ominfer model=%s family=yolov10 device=%s ! omtensordec ! omtrack ! "
       "omcount lines=door:0,0.5,1,0.5 ! ompublish location=/dev/null ! omoverlay ! fakesink",
       frames, model, device ? device : "cpu");
 }
 
 static void await_frames(TestPipeline *camera, guint64 count)
 {
+  /* Each ominfer has a name of its own, so that whatever keeps names shows. */
+  g_autoptr(GstIterator) all =
+      gst_bin_iterate_all_by_element_factory_name(GST_BIN(camera->pipeline), "ominfer");
+  g_auto(GValue) infer = G_VALUE_INIT;
+  g_assert_cmpint(gst_iterator_next(all, &infer), ==, GST_ITERATOR_OK);
   for (guint64 analysed = 0; analysed < count; g_usleep(10000)) {
     g_autoptr(GstStructure) stats = NULL;
-    g_object_get(test_pipeline_get(camera, "infer"), "stats", &stats, NULL);
+    g_object_get(g_value_get_object(&infer), "stats", &stats, NULL);
     gst_structure_get_uint64(stats, "analysed", &analysed);
     g_assert_null(gst_bus_pop_filtered(GST_ELEMENT_BUS(camera->pipeline), GST_MESSAGE_ERROR));
   }
