@@ -1,7 +1,7 @@
 #include "gstomfilter.h"
 
-#include "borders.h"
 #include "message.h"
+#include "passage.h"
 
 #include <gst/om/meta.h>
 

@@ -9,8 +9,8 @@ endif
 
 subdir('om')
 
-plugin_sources = files('borders.c', 'classes.c', 'gstomcount.c', 'gstomfilter.c', 'gstominfer.c', 'gstomoverlay.c',
-  'gstompublish.c', 'gstomtensordec.c', 'gstomtrack.c', 'message.c', 'plugin.c', 'trial.c')
+plugin_sources = files('classes.c', 'gstomcount.c', 'gstomfilter.c', 'gstominfer.c', 'gstomoverlay.c',
+  'gstompublish.c', 'gstomtensordec.c', 'gstomtrack.c', 'message.c', 'passage.c', 'plugin.c', 'trial.c')
 plugin_deps = [gstommeta_dep, gst_analytics_dep]
 subdir('infer')
 subdir('overlay')

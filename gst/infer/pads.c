@@ -1,6 +1,7 @@
 #include "element.h"
 
 #include "classes.h"
+#include "passage.h"
 #include "upstream.h"
 
 /* Wakes the streaming thread and the task, wherever they wait. */
@@ -49,7 +50,8 @@ static void read_orientation(GstOmInfer *self, GstEvent *event)
   gst_event_parse_tag(event, &tags);
   GstVideoOrientationMethod method;
   if (gst_video_orientation_from_tag(tags, &method) && method <= GST_VIDEO_ORIENTATION_UR_LL)
-    self->video.orientation = (OmOrientation)method;
+    self->video.orientation =
+        gst_om_is_turned_upstream(self->sinkpad, method) ? OM_ORIENTATION_IDENTITY : (OmOrientation)method;
 }
 
 static GstFlowReturn to_flow(gboolean handled)

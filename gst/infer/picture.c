@@ -59,6 +59,8 @@ OmFrame infer_video_get_geometry(const InferVideo *video)
       .height = info->height,
       .matrix = find_matrix(info->colorimetry.matrix),
       .full_range = info->colorimetry.range == GST_VIDEO_COLOR_RANGE_0_255 || GST_VIDEO_INFO_IS_GRAY(info),
+      .chroma_left = (info->chroma_site & GST_VIDEO_CHROMA_SITE_H_COSITED) != 0,
+      .chroma_top = (info->chroma_site & GST_VIDEO_CHROMA_SITE_V_COSITED) != 0,
       .crop = {0, 0, info->width, info->height},
       .orientation = video->orientation,
       .par_n = info->par_n,

@@ -76,11 +76,8 @@ static void test_other_geometry(void)
   check_both_passages("videoscale ! video/x-raw,width=128,height=128,pixel-aspect-ratio=1/1",
                       (OmBox){20, 40, 40, 32});
 #endif
-  g_autoptr(GstElementFactory) flip = gst_element_factory_find("videoflip");
-  if (!flip) {
-    g_test_skip("there is no videoflip");
+  if (!test_has_element("videoflip"))
     return;
-  }
 #if GST_CHECK_VERSION(1, 28, 0)
   check_both_passages("videoflip video-direction=90r", (OmBox){48, 40, 64, 80});
   check_both_passages("videoflip video-direction=horiz", (OmBox){136, 16, 80, 64});

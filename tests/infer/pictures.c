@@ -182,6 +182,27 @@ static void test_orientation(void)
   }
 }
 
+static void test_turned_upstream(void)
+{
+  static const struct {
+    const char *direction;
+    OmOrientation left;
+  } cases[] = {{"auto", OM_ORIENTATION_IDENTITY},
+               {"180", OM_ORIENTATION_IDENTITY},
+               {"identity", OM_ORIENTATION_TURN_180}};
+  if (!test_has_element("videoflip"))
+    return;
+  for (guint i = 0; i < G_N_ELEMENTS(cases); i++) {
+    g_autoptr(TestPipeline) pipeline = test_pipeline_new(
+        "videotestsrc num-buffers=1 ! taginject tags=image-orientation=rotate-180 ! "
+        "( videoflip video-direction=%s ! queue ) ! ominfer model=%s " TEST_RAW " ! fakesink name=out",
+        cases[i].direction, mean_model);
+    test_pipeline_run(pipeline);
+    g_assert_cmpint(only_tensor_meta(test_pipeline_buffer(pipeline, "out", 0))->mapping.orientation, ==,
+                    cases[i].left);
+  }
+}
+
 static void test_crop_within_caps(void)
 {
   g_autoptr(Rig) rig = rig_new("model=%s " TEST_RAW, mean_model);
@@ -234,10 +255,44 @@ static void test_bad_buffers(void)
   buffer = rig_solid(rig, 0, 0, 0);
   gst_buffer_add_video_meta(buffer, 0, GST_VIDEO_FORMAT_RGB, 32, 24)->stride[0] = 200;
   check_bad_buffer(rig, buffer, "cannot be read");
+}
 
-  rig_set_caps(rig, "video/x-raw,format=RGB,width=40000,height=1");
-  g_assert_cmpint(gst_harness_push(rig->harness, rig_solid(rig, 0, 0, 0)), ==, GST_FLOW_ERROR);
-  rig_expect_message(rig, GST_MESSAGE_ERROR, "too large");
+static void test_size_limit(void)
+{
+  g_autoptr(Rig) rig = rig_new("model=%s " TEST_RAW, mean_model);
+  rig_set_caps(rig, "video/x-raw,format=RGB,width=32768,height=2");
+  rig_push_numbered(rig, 5, 1);
+  rig_pull_numbered(rig, 5, 1);
+  static const int sizes[][2] = {{32769, 1}, {1, 32769}, {40000, 40000}};
+  for (guint i = 0; i < G_N_ELEMENTS(sizes); i++) {
+    rig_set_caps(rig, "video/x-raw,format=GRAY8,width=%d,height=%d", sizes[i][0], sizes[i][1]);
+    /* It has no pixels, so the refusal comes before any is read. */
+    g_assert_cmpint(gst_harness_push(rig->harness, gst_buffer_new()), ==, GST_FLOW_ERROR);
+    rig_expect_message(rig, GST_MESSAGE_ERROR, "too large");
+  }
+}
+
+/* Chroma that rises to the right and downwards is higher at a pixel if its samples lie further back. */
+static float find_blue(Rig *rig, const char *site)
+{
+  rig_set_caps(rig, "video/x-raw,format=I420,width=8,height=8,colorimetry=bt601,chroma-site=%s", site);
+  GstBuffer *input = gst_buffer_new_allocate(NULL, rig->info.size, NULL);
+  gst_buffer_memset(input, 0, 128, rig->info.size);
+  for (int y = 0; y < 4; y++)
+    for (int x = 0; x < 4; x++)
+      gst_buffer_memset(input, rig->info.offset[1] + y * rig->info.stride[1] + x, 100 + 8 * x + 16 * y, 1);
+  g_autoptr(GstBuffer) output = rig_process(rig, input);
+  return first_output(only_tensor_meta(output))[2 * 64 + 3 * 8 + 3];
+}
+
+static void test_chroma_site(void)
+{
+  g_autofree char *model = test_model_identity("small.om", OM_TYPE_FLOAT32, OM_SHAPE(1, 3, 8, 8));
+  g_autoptr(Rig) rig = rig_new("model=%s " TEST_RAW, model);
+  /* The shift is a quarter of a sample, and blue is 2.02 times the chroma. */
+  float centred = find_blue(rig, "jpeg");
+  g_assert_cmpfloat_with_epsilon(find_blue(rig, "mpeg2"), centred + 2.02 * 8 / 4, 1);
+  g_assert_cmpfloat_with_epsilon(find_blue(rig, "cosited"), centred + 2.02 * (8 + 16) / 4, 1);
 }
 
 int main(int argc, char **argv)
@@ -249,8 +304,11 @@ int main(int argc, char **argv)
   g_test_add_func("/pictures/colorimetry", test_colorimetry);
   g_test_add_func("/pictures/pixel-aspect-ratio", test_pixel_aspect_ratio);
   g_test_add_func("/pictures/orientation", test_orientation);
+  g_test_add_func("/pictures/turned-upstream", test_turned_upstream);
   g_test_add_func("/pictures/crop-within-caps", test_crop_within_caps);
   g_test_add_func("/pictures/crop-to-caps", test_crop_to_caps);
   g_test_add_func("/pictures/bad-buffers", test_bad_buffers);
+  g_test_add_func("/pictures/size-limit", test_size_limit);
+  g_test_add_func("/pictures/chroma-site", test_chroma_site);
   return g_test_run();
 }

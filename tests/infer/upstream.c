@@ -10,14 +10,6 @@
 static const OmBox box = {10, 20, 20, 16};
 static char *detector;
 
-static gboolean have_element(const char *name)
-{
-  g_autoptr(GstElementFactory) factory = gst_element_factory_find(name);
-  if (!factory)
-    g_test_skip_printf("there is no %s", name);
-  return factory != NULL;
-}
-
 /* Returns: how many detections @buffer has, and the first in @first. */
 static guint find_detections(GstBuffer *buffer, GstAnalyticsODMtd *first)
 {
@@ -101,7 +93,7 @@ static void test_their_detections_as_regions(void)
 
 static void test_their_overlay(void)
 {
-  if (!have_element("objectdetectionoverlay"))
+  if (!test_has_element("objectdetectionoverlay"))
     return;
   g_autoptr(TestPipeline) pipeline = test_pipeline_new(
       SOURCE(256,

@@ -362,7 +362,7 @@ static void test_real_picture(void)
 {
   g_autofree char *model = test_data_path("onnx/yunet_n_640.onnx"),
                   *picture = test_data_path("media/faces.png");
-  if (!model)
+  if (!model || !test_has_element("pngdec"))
     return;
   const char *line = "filesrc location=%s ! pngdec ! ominfer model=%s ! omtensordec ! tee name=t ! queue ! "
                      "omoverlay blur=%s ! fakesink name=drawn t. ! queue ! fakesink name=plain";

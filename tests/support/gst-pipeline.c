@@ -51,6 +51,14 @@ void test_nap(gint64 since)
   g_usleep(2000);
 }
 
+gboolean test_has_element(const char *name)
+{
+  g_autoptr(GstElementFactory) factory = gst_element_factory_find(name);
+  if (!factory)
+    g_test_skip_printf("there is no %s", name);
+  return factory != NULL;
+}
+
 char *test_scratch_path(const char *name)
 {
   return g_build_filename(scratch, name, NULL);

@@ -14,6 +14,9 @@ void test_nap(gint64 since);
 /* g_test_init() and gst_init(). */
 void test_gst_init(int *argc, char ***argv);
 
+/* Marks the test as skipped if this GStreamer lacks the element. */
+gboolean test_has_element(const char *name);
+
 /* A path in a folder that is removed when the program ends. Returns: (transfer full) */
 char *test_scratch_path(const char *name);
 

@@ -1,8 +1,7 @@
-#include "borders.h"
+#include "passage.h"
 
 #include "gstominfer.h"
 
-#include <gst/video/video.h>
 #include <math.h>
 #include <om/error.h>
 
@@ -62,4 +61,26 @@ gboolean gst_om_check_borders(GstPad *pad, GError **error)
       scaler = gst_element_get_name(element);
   }
   return TRUE;
+}
+
+static gboolean turns(GstElement *element, GstVideoOrientationMethod tagged)
+{
+  GstVideoOrientationMethod direction = GST_VIDEO_ORIENTATION_IDENTITY;
+  if (GST_IS_VIDEO_DIRECTION(element))
+    g_object_get(element, "video-direction", &direction, NULL);
+  return direction == GST_VIDEO_ORIENTATION_AUTO || direction == tagged;
+}
+
+gboolean gst_om_is_turned_upstream(GstPad *pad, GstVideoOrientationMethod tagged)
+{
+  g_autoptr(GstPad) input = gst_object_ref(pad);
+  while (input) {
+    g_autoptr(GstPad) output = gst_pad_get_peer(input);
+    g_autoptr(GstElement) element = output ? gst_pad_get_parent_element(output) : NULL;
+    if (element && turns(element, tagged))
+      return TRUE;
+    gst_object_unref(input);
+    input = output ? find_input(output) : NULL;
+  }
+  return FALSE;
 }
