@@ -191,12 +191,6 @@ static void test_matmul_ignores_attributes_of_gemm(void)
   om_plan_free(net_check(&net, y));
 }
 
-static void test_concat_without_axis(void)
-{
-  g_auto(Net) net = net_new(OM_SHAPE(2, 3, 4, 4));
-  om_plan_free(net_check(&net, OP("Concat", net_conv(&net, net.input, (Conv){5}), net.input)));
-}
-
 static void test_space_to_depth_modes(void)
 {
   for (int i = 0; i < 2; i++) {
@@ -232,7 +226,6 @@ int main(int argc, char **argv)
   g_test_add_func("/corners/many-live-results", test_many_live_results);
   g_test_add_func("/corners/vast-padding-is-not-staged", test_vast_padding_is_not_staged);
   g_test_add_func("/corners/matmul-ignores-attributes-of-gemm", test_matmul_ignores_attributes_of_gemm);
-  g_test_add_func("/corners/concat-without-axis", test_concat_without_axis);
   g_test_add_func("/corners/space-to-depth-modes", test_space_to_depth_modes);
   g_test_add_func("/corners/zero-points-along-inputs", test_zero_points_along_inputs);
   return g_test_run();

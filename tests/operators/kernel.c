@@ -243,6 +243,13 @@ static void test_folding_limit(void)
                  OM_ERROR_LIMIT, "limit of 512 MiB");
 }
 
+static void test_concat_without_axis(void)
+{
+  g_autoptr(OmGraph) graph = om_graph_new(NULL);
+  OmValue *x = om_graph_add_input(graph, "x", OM_TYPE_FLOAT32, OM_SHAPE(2, 3));
+  assert_refused(graph, add(graph, "Concat", OM_VALUES(x, x)), OM_ERROR_INVALID, "it has no axis");
+}
+
 static void test_bad_index(void)
 {
   g_autoptr(OmGraph) graph = om_graph_new(NULL);
@@ -294,6 +301,7 @@ int main(int argc, char **argv)
   g_test_add_func("/operators/specialise/folding-limit", test_folding_limit);
   g_test_add_func("/operators/specialise/convolution-form", test_convolution_form);
   g_test_add_func("/operators/specialise/integer-resize", test_integer_resize);
+  g_test_add_func("/operators/specialise/concat-without-axis", test_concat_without_axis);
   g_test_add_func("/operators/run/loop", test_loop);
   g_test_add_func("/operators/run/bad-index", test_bad_index);
   return g_test_run();

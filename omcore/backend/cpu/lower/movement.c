@@ -3,9 +3,9 @@
 
 #include "backend/cpu/ops/context.h"
 
-static int axis_of(const OmNode *node, int64_t otherwise)
+static int axis_of(const OmNode *node)
 {
-  const int64_t axis = om_node_get_int(node, "axis", otherwise);
+  const int64_t axis = om_node_get_int(node, "axis", 0);
   return (int)(axis < 0 ? axis + node->inputs[0]->shape.rank : axis);
 }
 
@@ -66,7 +66,7 @@ static void concatenate_densely(OmLowering *l, const OmNode *node, int axis)
 
 gboolean om_lower_concat(OmLowering *l, const OmNode *node)
 {
-  const int axis = axis_of(node, 1);
+  const int axis = axis_of(node);
   const OmView **views = OM_HEAP_NEW(l->heap, const OmView *, node->n_inputs);
   const OmShape **shapes = OM_HEAP_NEW(l->heap, const OmShape *, node->n_inputs);
   guint n_views = 0;
@@ -99,7 +99,7 @@ static const OmView *select_evenly(OmLowering *l, const OmValue *input, int axis
 
 gboolean om_lower_split(OmLowering *l, const OmNode *node)
 {
-  const int axis = axis_of(node, 0);
+  const int axis = axis_of(node);
   const OmView **views = OM_HEAP_NEW(l->heap, const OmView *, node->n_outputs);
   int64_t first = 0;
   for (guint i = 0; i < node->n_outputs; first += node->outputs[i++]->shape.dims[axis])
@@ -114,7 +114,7 @@ gboolean om_lower_gather(OmLowering *l, const OmNode *node)
 {
   const OmValue *input = node->inputs[0];
   const OmView *view = om_place(l, input)->view;
-  const int axis = axis_of(node, 0);
+  const int axis = axis_of(node);
   const int64_t count = om_shape_count(&node->inputs[1]->shape), length = input->shape.dims[axis];
   int64_t *indices = view && count <= MIN(length, OM_MAX_LOWERED_COPY)
                          ? (int64_t *)om_lower_read_constant(l, node->inputs[1], OM_TYPE_INT64)

@@ -124,7 +124,8 @@ static void copy_part(const OmTensor *whole, const OmTensor *part, int axis, int
 static void op_concat(OmKernelContext *k)
 {
   OmShape shape = IN(0)->shape;
-  int axis = om_kernel_axis(k, om_kernel_int(k, "axis", 1), shape.rank);
+  REQUIRE(om_kernel_attribute(k, "axis") != NULL, "it has no axis");
+  int axis = om_kernel_axis(k, om_kernel_int(k, "axis", 0), shape.rank);
   for (guint i = 1; !k->error && IN(i); i++) {
     OmShape other = IN(i)->shape;
     other.dims[axis] = shape.dims[axis];
