@@ -158,6 +158,21 @@ def device_fault(fault, says):
     assert sum(map(len, check_lines(done.stdout, exact=True).values())) > 0
 
 
+def lost_device():
+    """Each element warns once, and every frame is still analysed."""
+    model = compile_by_hand("", GEARS)
+    env = environment("devices=2,fault=aclmdlExecute,code=507015,on=1")
+    argv = launch_line(model, "device=ascend:0,1 instances=1")
+    argv.remove("-q")
+    done = run([word.replace("location=-", "location=lost.jsonl") for word in argv], env)
+    warnings = re.findall(
+        r"WARNING: from element .*:(\w+): .*without device ascend:1", done.stdout + done.stderr
+    )
+    assert sorted(warnings) == ["ominfer0", "ominfer1"], done.stdout + done.stderr
+    frames = check_lines((SCRATCH / "lost.jsonl").read_text(), exact=True)
+    assert frames == {still: list(range(FRAMES)) for still in STILLS}
+
+
 def stop_while_compiling():
     need_data()
     log, hold = SCRATCH / "atc.log", SCRATCH / "hold"
@@ -187,6 +202,8 @@ def doctor_finds_faults():
     assert re.search("device 0 +ok .*\ndevice 1 +FAILED .*ACL_ERROR_RT_SYS_DMA", done.stdout), done.stdout
     done = run(["omtool", "doctor"], environment("fault=aclInit,code=507008"), status=1)
     assert "driver's group" in done.stderr, done.stderr
+    done = run(["omtool", "doctor"], environment(PATH=path_with_compiler("unready", "exit 1")), status=1)
+    assert re.search("compiler +FAILED .*does not start", done.stdout), done.stdout
 
 
 def installation(folder, contents):
@@ -280,6 +297,21 @@ def refused_gears_are_asked_for_once():
     assert compilations("y = Relu(x)", PATH=path, END="exit 255") == []
 
 
+def weights_replaced_while_compiling():
+    import onnx  # not needed on a board
+
+    text = '<ir_version: 8, opset_import: ["": 17]> g (float[1,4] x) => (float[1,4] y) { y = Add(x, w) }'
+    model = onnx.parser.parse_model(text)
+    model.graph.initializer.append(onnx.helper.make_tensor("w", 1, [4], bytes(16), raw=True))
+    onnx.save(model, SCRATCH / "split.onnx", save_as_external_data=True, location="w.bin", size_threshold=0)
+    path = path_with_compiler("late", f'printf %16s >"{SCRATCH}/w.bin"; exec "{STAND_IN}/atc" "$@"')
+    env = environment(PATH=path, XDG_CACHE_HOME=str(SCRATCH / "late"))
+    argv = "omtool convert split.onnx -o split.om --soc Ascend310".split()
+    assert "has changed since it was loaded" in run(argv, env, status=1).stderr
+    assert not list((SCRATCH / "late").rglob("*.om"))
+    run(argv, env)
+
+
 def list_tests():
     yield "doctor", doctor
     yield "converted", converted
@@ -290,6 +322,8 @@ def list_tests():
         yield "dynamic AIPP", dynamic_aipp
         yield "faulted device", partial(device_fault, "code=507015", "ACL_ERROR_RT_AICORE_EXCEPTION")
         yield "hung device", partial(device_fault, "code=hang", "has not answered for 2000 ms")
+        yield "lost device", lost_device
+        yield "weights replaced while compiling", weights_replaced_while_compiling
         yield "gears only where rows are apart", gears_only_where_rows_are_apart
         yield "refused gears are asked for once", refused_gears_are_asked_for_once
         yield "the compiler ends with its caller", compiler_ends_with_its_caller

@@ -126,6 +126,24 @@ def test_large_kernel_of_many_operators(folder):
     run(g.finish(x), folder, "too many large or ambiguous")
 
 
+def test_gears(folder):
+    for gears, says in (
+        ([[i + 1] for i in range(129)], "128 gears"),
+        ([[1] * 129], "128 values"),
+        ([[1], [4097]], "4096"),
+    ):
+        root = Graph()
+        x = root.input(X, _mbatch_origin_input_dims=[-1, 1, 2, 2])
+        selector = root.op("Data", [], np.int32([1]), "ascend_mbatch_shape_data", index=1)
+        gear = root.op("MapIndex", [selector, root.constant(np.int32(gears))], np.int32(0))
+        for i in range(len(gears)):
+            g = Graph(f"Batch_{i}")
+            root.subgraphs.append(g.finish(g.op("Data", [], X, _parent_node_index=1)))
+        choices = {f"_pred_value_{i}": values for i, values in enumerate(gears)}
+        y = root.op("Case", [gear, x], X, calls=root.subgraphs, _batch_num=len(gears), **choices)
+        run(root.finish(y), folder, says)
+
+
 def test_sides_that_would_overflow(folder):
     unknown = Tensor(X, dims=[-1] * 4)
     for pad, says in (1 << 31, "more than 2147483648 elements"), (-9, "negative side"):
