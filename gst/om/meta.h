@@ -79,10 +79,12 @@ OM_API const OmResults *gst_om_buffer_get_results(GstBuffer *buffer);
  * Returns: (transfer full) (nullable) */
 OM_API OmResults *gst_om_buffer_edit_results(GstBuffer *buffer, int width, int height, GError **error)
     G_GNUC_WARN_UNUSED_RESULT;
-/* Replaces the results of @buffer alone, and brings the mirrors up to date. @results: (transfer full) */
+/* Replaces the results of @buffer alone, and brings the mirrors up to date.
+ * @results: (transfer full) */
 OM_API void gst_om_buffer_set_results(GstBuffer *buffer, OmResults *results);
 /* Adds a foreign object to @results for each region of @buffer that another element attached and that has
- * none yet. Foreign objects are not mirrored. Returns: how many. */
+ * none yet. Foreign objects are not mirrored.
+ * Returns: how many. */
 OM_API guint gst_om_buffer_adopt_regions(GstBuffer *buffer, OmResults *results);
 
 /* Fails if the results or tensors of @buffer refer to a frame of another size than the caps now state, or
