@@ -10,8 +10,9 @@
 
 enum { WIDTH = 320, HEIGHT = 200, CELL = 8, FRAMES = 40 };
 
-/* How many times the linear figure is clearly worse than linear. */
-#define TOLERANCE 2.0
+/* How many times the linear figure is clearly worse than linear. Many streams also outgrow the caches. */
+#define TOLERANCE 1.5
+#define STREAM_TIME_TOLERANCE 2.0
 
 typedef struct {
   guint streams, objects;
@@ -108,9 +109,9 @@ static Cost measure_apart(const char *program, Load load)
   return cost;
 }
 
-static gboolean compare(const char *what, double ratio, double linear)
+static gboolean compare(const char *what, double ratio, double linear, double tolerance)
 {
-  gboolean fine = ratio <= TOLERANCE * linear;
+  gboolean fine = ratio <= tolerance * linear;
   g_print("%-41s %5.2fx, where linear is %gx%s\n", what, ratio, linear, fine ? "" : ": TOO MUCH");
   return fine;
 }
@@ -131,11 +132,12 @@ int main(int argc, char **argv)
   /* With next to no objects, nothing hides what sharing the model costs. */
   const Cost bare = measure_apart(argv[0], (Load){16, 1});
   const Cost bare_streams = measure_apart(argv[0], (Load){160, 1});
-  gboolean fine = compare("10x streams: time a frame", streams.microseconds / usual.microseconds, 1);
-  fine &=
-      compare("10x streams, of one object: time a frame", bare_streams.microseconds / bare.microseconds, 1);
-  fine &= compare("10x streams: memory", streams.megabytes / usual.megabytes, 10);
-  fine &= compare("10x objects: time a frame", objects.microseconds / usual.microseconds, 10);
-  fine &= compare("10x objects: memory", objects.megabytes / usual.megabytes, 10);
+  gboolean fine = compare("10x streams: time a frame", streams.microseconds / usual.microseconds, 1,
+                          STREAM_TIME_TOLERANCE);
+  fine &= compare("10x streams, of one object: time a frame", bare_streams.microseconds / bare.microseconds,
+                  1, STREAM_TIME_TOLERANCE);
+  fine &= compare("10x streams: memory", streams.megabytes / usual.megabytes, 10, TOLERANCE);
+  fine &= compare("10x objects: time a frame", objects.microseconds / usual.microseconds, 10, TOLERANCE);
+  fine &= compare("10x objects: memory", objects.megabytes / usual.megabytes, 10, TOLERANCE);
   return !fine;
 }
