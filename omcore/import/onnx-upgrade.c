@@ -283,11 +283,18 @@ static gboolean upgrade_qgemm(Upgrade *self)
                          om_node_input(node, 8));
 }
 
+static gboolean upgrade_concat(Upgrade *self)
+{
+  om_node_set_int(self->node, "axis", om_node_get_int(self->node, "axis", 1));
+  return add_node(self);
+}
+
 static const struct {
   const char *op;
   int64_t until;
   gboolean (*add)(Upgrade *self);
 } rewritten[] = {
+    {"Concat", 4, upgrade_concat},
     {"Constant", G_MAXINT64, upgrade_constant},
     {"GridSample", 20, upgrade_grid_sample},
     {"Hardmax", 13, upgrade_softmax},
