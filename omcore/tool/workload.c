@@ -28,6 +28,13 @@ static GPtrArray *make_inputs(const OmModelInfo *info, GError **error)
 {
   g_autoptr(GPtrArray) inputs = g_ptr_array_new_with_free_func((GDestroyNotify)om_tensor_unref);
   for (guint i = 0; i < info->n_inputs; i++) {
+    if (info->inputs[i].aipp && info->inputs[i].aipp->dynamic) {
+      om_fail(error, OM_ERROR_SETTINGS,
+              "input \"%s\" has dynamic AIPP, which needs an NPU and a size; give --device ascend:0 and "
+              "--input-size",
+              info->inputs[i].name);
+      return NULL;
+    }
     OmShape shape = info->inputs[i].shape;
     if (shape.rank > 0 && shape.dims[0] < 0)
       shape.dims[0] = info->gear_kind == OM_GEARS_BATCH && info->n_gears ? info->gears[0] : 1;

@@ -113,7 +113,7 @@ def test_ambiguous_fused_operators(folder):
     x = g.input(X)
     for i in range(2000):
         x = g.fused("_".join(["mul", "add"] * 12), [x] * 25, X, name=f"f{i}")
-    run(g.finish(x), folder, "too many large or ambiguous")
+    run(g.finish(x), folder, "fused operators to take apart, past the limit of 1024 MiB")
 
 
 def test_large_kernel_of_many_operators(folder):
@@ -123,7 +123,7 @@ def test_large_kernel_of_many_operators(folder):
     g.kernels[name] = kernel(others=[7 << 24] * 1_000_000)
     for _ in range(2000):
         x = g.op("LeakyRelu", [x], X, _kernelname=name)
-    run(g.finish(x), folder, "too many large or ambiguous")
+    run(g.finish(x), folder, "fused operators to take apart, past the limit of 1024 MiB")
 
 
 def test_gears(folder):

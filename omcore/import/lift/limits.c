@@ -72,7 +72,10 @@ const char *lift_name(Op *op, const char *name)
 gboolean lift_spend_effort(Op *op, int64_t effort)
 {
   if ((op->lifter->effort += effort) > MAX_EFFORT)
-    lift_fail(op, OM_ERROR_LIMIT, "the model has too many large or ambiguous fused operators to take apart");
+    lift_fail(op, OM_ERROR_LIMIT,
+              "the model has too many large or ambiguous fused operators to take apart, past the limit of %d "
+              "MiB of machine code searched",
+              MAX_EFFORT >> 20);
   return !op->lifter->error;
 }
 

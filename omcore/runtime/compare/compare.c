@@ -17,6 +17,22 @@ static gboolean has_aipp(const OmModelInfo *info)
   return FALSE;
 }
 
+/* Only a stream of pictures sets it. */
+static gboolean check_aipp_is_static(const OmSource *source, GError **error)
+{
+  for (guint i = 0; i < source->info->n_inputs; i++)
+    if (source->info->inputs[i].aipp && source->info->inputs[i].aipp->dynamic)
+      return om_fail(error, OM_ERROR_UNSUPPORTED,
+                     "%s has dynamic AIPP, which cannot be compared; convert it with static AIPP, or none",
+                     source->path);
+  return TRUE;
+}
+
+static gboolean is_complex(const OmTensor *tensor)
+{
+  return tensor->type == OM_TYPE_COMPLEX64 || tensor->type == OM_TYPE_COMPLEX128;
+}
+
 OmTensor *om_tensor_new_noise(GRand *random, OmType type, const OmShape *shape, GError **error)
 {
   g_autoptr(OmTensor) noise = om_tensor_new(OM_TYPE_FLOAT32, shape, error);
@@ -120,7 +136,7 @@ static gboolean open_side(OmSide *side, const char *path, GError **error)
   side->source = om_source_new_from_file(path, error);
   if (!side->source && error && !strstr((*error)->message, path))
     g_prefix_error(error, "%s: ", path);
-  return side->source != NULL;
+  return side->source && check_aipp_is_static(side->source, error);
 }
 
 static void note_shapes(OmSide *side)
@@ -214,6 +230,11 @@ GArray *om_comparison_run(OmComparison *comparison, const OmDeviceOptions *refer
               "the output \"%s\" is %s in one model and %s in the other, so they are not "
               "the same network",
               outputs[i].name, first, second);
+      return NULL;
+    }
+    if (is_complex(a) || is_complex(b)) {
+      om_fail(error, OM_ERROR_UNSUPPORTED,
+              "the output \"%s\" is complex, and only real numbers can be compared", outputs[i].name);
       return NULL;
     }
     OmDifference difference = om_tensor_difference(a, b);
