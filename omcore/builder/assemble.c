@@ -226,10 +226,19 @@ gboolean om_builder_write_external(OmBuilder *builder, const char *path, GError 
   g_autofree char *parent = g_path_get_dirname(path);
   g_autofree char *folder = g_build_filename(parent, OM_WEIGHT_FOLDER, NULL);
   g_autofree char *weight_path = g_build_filename(folder, name, NULL);
-  if (g_mkdir(folder, 0777) != 0 && errno != EEXIST)
+  gboolean new_folder = g_mkdir(folder, 0777) == 0;
+  if (!new_folder && errno != EEXIST)
     return om_file_fail_errno(error, "create", folder);
-  return om_file_write_bytes(weight_path, weights->str, weights->len, error) &&
-         om_file_write_bytes(path, g_bytes_get_data(bytes, NULL), g_bytes_get_size(bytes), error);
+  gboolean new_weights = !g_file_test(weight_path, G_FILE_TEST_EXISTS);
+  if (om_file_write_bytes(weight_path, weights->str, weights->len, error) &&
+      om_file_write_bytes(path, g_bytes_get_data(bytes, NULL), g_bytes_get_size(bytes), error))
+    return TRUE;
+  /* Weights that were there before belong to another model. */
+  if (new_weights)
+    g_unlink(weight_path);
+  if (new_folder)
+    g_rmdir(folder);
+  return FALSE;
 }
 
 static void add_bytes(OmContainer *container, OmPartitionType type, GBytes *bytes)

@@ -6,6 +6,8 @@
 #include "format/target.h"
 #include "format/write.h"
 
+#include <glib/gstdio.h>
+
 #define BASE_ADDRESS 0x80000000
 
 typedef struct {
@@ -173,10 +175,8 @@ static GBytes *build(const OmFile *file, OmMobilePlatform platform, gboolean ext
 }
 
 /* The name is fixed, so a folder can hold the weights of only one model. */
-static gboolean write_weights(const OmFile *file, const char *model_path, GError **error)
+static gboolean write_weights(const OmFile *file, const char *path, GError **error)
 {
-  g_autofree char *folder = g_path_get_dirname(model_path);
-  g_autofree char *path = g_build_filename(folder, OM_MOBILE_WEIGHTS, NULL);
   OmCursor partition = om_file_partition(file, 0, OM_PARTITION_WEIGHTS);
   g_autoptr(GBytes) weights = om_file_slice(file, partition.at, partition.left);
   g_autoptr(GBytes) present = om_file_read_bytes(path, NULL);
@@ -192,6 +192,14 @@ gboolean om_file_export_mobile(const OmFile *file, const char *path, OmMobilePla
                                gboolean external_weights, GError **error)
 {
   g_autoptr(GBytes) bytes = build(file, platform, external_weights, error);
-  return bytes && (!external_weights || write_weights(file, path, error)) &&
-         om_file_write_bytes(path, g_bytes_get_data(bytes, NULL), g_bytes_get_size(bytes), error);
+  g_autofree char *folder = g_path_get_dirname(path);
+  g_autofree char *weight_path = g_build_filename(folder, OM_MOBILE_WEIGHTS, NULL);
+  gboolean new_weights = external_weights && !g_file_test(weight_path, G_FILE_TEST_EXISTS);
+  if (!bytes || (external_weights && !write_weights(file, weight_path, error)))
+    return FALSE;
+  if (om_file_write_bytes(path, g_bytes_get_data(bytes, NULL), g_bytes_get_size(bytes), error))
+    return TRUE;
+  if (new_weights)
+    g_unlink(weight_path);
+  return FALSE;
 }

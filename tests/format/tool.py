@@ -250,9 +250,52 @@ def test_full_disk_leaves_the_old_files():
         omtool(
             *line.split(), status=1, says=f"cannot write {name}: File too large", preexec_fn=allow_100_bytes
         )
-    # Weights that were written are whole, and this model has none.
-    after = {path: path.read_bytes() for path in Path().rglob("*") if path.is_file() and path.stat().st_size}
-    same(after, before)
+    same({path: path.read_bytes() for path in Path().rglob("*") if path.is_file()}, before)
+
+
+def test_failed_write_takes_back_only_its_own_weights():
+    def write(value, output, **options):
+        write_onnx(f"g (float[1] x) => (float[1] y) <float[1] w = {{{value}}}> {{ y = Add(x, w) }}")
+        omtool("convert", "model.onnx", "--external-weights", "-o", output, **options)
+
+    Path("taken").mkdir()
+    write(1, "taken", status=1)
+    refused(
+        "export", "--mobile", data("om/lanenet.om"), "--external-weights", "-o", "taken", saying="regular"
+    )
+    same(sorted(os.listdir()), ["model.onnx", "taken"])
+    write(1, "old.om")
+    weights = os.listdir("weight")
+    for value in 1, 2:
+        write(
+            value,
+            "old.om",
+            status=1,
+            preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_FSIZE, (600, 600)),
+        )
+        same(os.listdir("weight"), weights)
+    same(run("old.om", np.float32([5]))[0].tolist(), [6])
+
+
+def test_dynamic_aipp_is_named_as_the_obstacle():
+    subprocess.run([SAMPLES, "."], check=True)
+    refused("bench", "dynamic-aipp.om", saying="dynamic AIPP")
+    refused("compare", "dynamic-aipp.om", "dynamic-aipp.om", saying="dynamic AIPP")
+
+
+def test_complex_outputs_are_not_compared():
+    omtool(
+        "convert", write_onnx("g (complex64[2] x) => (complex64[2] y) { y = Identity(x) }"), "-o", "model.om"
+    )
+    np.save("x.npy", np.complex64([1j, 2]))
+    refused("compare", "model.onnx", "model.om", "-i", "x.npy", saying="only real numbers can be compared")
+
+
+def test_early_concat_joins_channels_by_default():
+    model = onnx.load(write_onnx("g (float[1,2] x) => (float[1,4] y) { y = Concat(x, x) }"))
+    model.opset_import[0].version = 3
+    onnx.save(model, "model.onnx")
+    same(run("model.onnx", np.float32([[1, 2]]))[0].tolist(), [[1, 2, 1, 2]])
 
 
 def test_output_that_cannot_be_written():
