@@ -5,6 +5,7 @@
 #include "support.h"
 
 #include <gio/gio.h>
+#include <om/model.h>
 
 typedef struct {
   const char *name;
@@ -69,6 +70,26 @@ static void test_golden(gconstpointer data)
     om_tensor_unref(inputs[i]);
 }
 
+/* The planned engine, which is what users get, folds scales and so rounds other near ties. Its bound is the
+ * most that ONNX Runtime moves under that change of the input, which is from 0.15 to 0.2. */
+static void test_planned_quantised(void)
+{
+  const char *name = "mobilenetv2_quant";
+  g_autofree char *path = test_data_path("onnx/%s.onnx", name);
+  if (!path)
+    return;
+  g_autoptr(GError) error = NULL;
+  g_autoptr(OmModel) model = om_model_load(path, &(OmDeviceOptions){"cpu"}, NULL, NULL, &error);
+  g_assert_no_error(error);
+  g_autoptr(OmTensor) input = test_load_golden("golden", name, "input", 0);
+  g_autoptr(OmTensor) expected = test_load_golden("golden", name, "output", 0);
+  g_autoptr(GPtrArray) outputs = om_model_run(model, &input, 1, NULL, &error);
+  g_assert_no_error(error);
+  g_test_message("%g", test_relative_error(outputs->pdata[0], expected));
+  g_assert_cmpfloat(test_relative_error(outputs->pdata[0], expected), <=, 0.2);
+  g_assert_cmpuint(top_class(outputs->pdata[0]), ==, top_class(expected));
+}
+
 int main(int argc, char **argv)
 {
   g_test_init(&argc, &argv, NULL);
@@ -76,5 +97,6 @@ int main(int argc, char **argv)
     g_autofree char *name = g_strconcat("/operators/golden/", models[i].name, NULL);
     g_test_add_data_func(name, &models[i], test_golden);
   }
+  g_test_add_func("/operators/planned/mobilenetv2_quant", test_planned_quantised);
   return g_test_run();
 }
