@@ -107,23 +107,54 @@ GBytes *om_file_read_constant(const OmFile *file, guint model, const Om__OpDef *
   return om_file_read_tensor(file, model, tensor, error);
 }
 
-GPtrArray *om_file_read_external(const OmFile *file, GError **error)
+/* Returns: (transfer container) (element-type Om__OpDef) */
+static GPtrArray *list_file_constants(const OmFile *file)
 {
-  g_autoptr(GPtrArray) files = g_ptr_array_new();
-  g_autoptr(GHashTable) seen = g_hash_table_new(NULL, NULL);
-  for (guint m = 0; file->models && m < file->summary.n_models; m++) {
+  GPtrArray *ops = g_ptr_array_new();
+  for (guint m = 0; file->models && m < file->summary.n_models; m++)
     for (size_t g = 0; g < file->models[m]->n_graph; g++) {
       const Om__GraphDef *graph = file->models[m]->graph[g];
-      for (size_t i = 0; i < graph->n_op; i++) {
-        if (!g_str_equal(graph->op[i]->type, "FileConstant"))
-          continue;
-        GBytes *weights = read_weight_file(file, graph->op[i], error);
-        if (!weights)
-          return NULL;
-        if (g_hash_table_add(seen, weights))
-          g_ptr_array_add(files, weights);
-      }
+      for (size_t i = 0; i < graph->n_op; i++)
+        if (g_str_equal(graph->op[i]->type, "FileConstant"))
+          g_ptr_array_add(ops, graph->op[i]);
     }
+  return ops;
+}
+
+static gboolean is_link_to_another_folder(const char *path)
+{
+  g_autofree char *folder = g_path_get_dirname(path), *real_folder = realpath(folder, NULL);
+  g_autofree char *real = realpath(path, NULL), *home = real ? g_path_get_dirname(real) : NULL;
+  return home && g_strcmp0(home, real_folder) != 0;
+}
+
+gboolean om_file_check_external_for_npu(const OmFile *file, GError **error)
+{
+  g_autoptr(GPtrArray) ops = list_file_constants(file);
+  for (guint i = 0; i < ops->len; i++) {
+    const Om__OpDef *op = ops->pdata[i];
+    if (!*om_attr_get_string(OM_ATTR(op, "location"), ""))
+      return om_fail(error, OM_ERROR_UNSUPPORTED,
+                     "the external constant %s names its file by a path, which could lead anywhere; compile "
+                     "the model with its weights inside, or use device=cpu",
+                     op->name);
+  }
+  return !ops->len || !file->path || !is_link_to_another_folder(file->path) ||
+         om_fail(error, OM_ERROR_SETTINGS,
+                 "the model has external weights and is a link to another folder; give the path where it "
+                 "really is");
+}
+
+GPtrArray *om_file_read_external(const OmFile *file, GError **error)
+{
+  g_autoptr(GPtrArray) files = g_ptr_array_new(), ops = list_file_constants(file);
+  g_autoptr(GHashTable) seen = g_hash_table_new(NULL, NULL);
+  for (guint i = 0; i < ops->len; i++) {
+    GBytes *weights = read_weight_file(file, ops->pdata[i], error);
+    if (!weights)
+      return NULL;
+    if (g_hash_table_add(seen, weights))
+      g_ptr_array_add(files, weights);
   }
   return g_steal_pointer(&files);
 }

@@ -1,6 +1,7 @@
 #include "format/disk.h"
 
 #include <errno.h>
+#include <gio/gio.h>
 #include <glib/gstdio.h>
 #include <om/file.h>
 
@@ -37,6 +38,31 @@ gboolean om_file_check_path(const char *path, GError **error)
     return om_fail(error, OM_ERROR_LIMIT, "the file is past the limit of %d GiB",
                    (int)(OM_MAX_FILE_BYTES >> 30));
   return check_regular(path, &status, error);
+}
+
+static gboolean is_inside(const char *path, const char *folder)
+{
+  g_autoptr(GFile) child = g_file_new_for_path(path), parent = folder ? g_file_new_for_path(folder) : NULL;
+  return parent && g_file_has_prefix(child, parent);
+}
+
+gboolean om_file_is_with_model(const char *real_path, const char *model_path)
+{
+  g_autofree char *folder = g_path_get_dirname(model_path);
+  g_autofree char *real_folder = realpath(folder, NULL), *real_model = realpath(model_path, NULL);
+  g_autofree char *home = real_model ? g_path_get_dirname(real_model) : NULL;
+  return is_inside(real_path, real_folder) || is_inside(real_path, home);
+}
+
+gboolean om_file_check_beside(const char *path, const char *model_path, GError **error)
+{
+  g_autofree char *real = realpath(path, NULL);
+  if (!real)
+    return TRUE;
+  return om_file_check_path(path, error) &&
+         (om_file_is_with_model(real, model_path) ||
+          om_fail(error, OM_ERROR_INVALID,
+                  "%s is a link that leads out of the model's folder; put a copy of the file there", path));
 }
 
 GBytes *om_file_read_bytes(const char *path, GError **error)

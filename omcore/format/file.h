@@ -80,6 +80,9 @@ GBytes *om_file_read_constant(const OmFile *file, guint model, const Om__OpDef *
 /* The same for the value of a tensor attribute. */
 GBytes *om_file_read_tensor(const OmFile *file, guint model, const Om__TensorDef *tensor, GError **error);
 
+/* Refuses external weights that the vendor's library would not read from where we do: it opens a "file_path"
+ * as it stands, and follows a link to the model before it looks beside it. */
+gboolean om_file_check_external_for_npu(const OmFile *file, GError **error);
 /* Reads every file of external weights, once and for all.
  * Returns: (transfer container) (nullable): their GBytes, in the order of first use */
 GPtrArray *om_file_read_external(const OmFile *file, GError **error);

@@ -2,6 +2,7 @@
 #include "import/onnx-file.h"
 
 #include "base/tensor.h"
+#include "format/disk.h"
 #include "import/onnx.h"
 
 #include <errno.h>
@@ -44,14 +45,7 @@ static OmTensor *read_listed(const Om__Onnx__Tensor *message, OmType type, const
   return tensor;
 }
 
-static gboolean is_inside(const char *path, const char *folder)
-{
-  g_autoptr(GFile) child = g_file_new_for_path(path), parent = folder ? g_file_new_for_path(folder) : NULL;
-  return parent && g_file_has_prefix(child, parent);
-}
-
-/* Links are followed, but only to the model's folder. If the model is itself a link, as in Hugging Face's
- * cache, that includes the folder where it really is. Returns: (transfer full) (nullable) */
+/* Links are followed, but only to the model's folder. Returns: (transfer full) (nullable) */
 static char *find_external(const OmOnnxFile *file, const char *location, GError **error)
 {
   if (!file->path) {
@@ -60,15 +54,13 @@ static char *find_external(const OmOnnxFile *file, const char *location, GError 
     return NULL;
   }
   g_autofree char *folder = g_path_get_dirname(file->path), *named = g_build_filename(folder, location, NULL);
-  g_autofree char *real_folder = realpath(folder, NULL), *real_model = realpath(file->path, NULL);
-  g_autofree char *home = real_model ? g_path_get_dirname(real_model) : NULL;
   g_auto(GStrv) parts = g_strsplit(location, "/", -1);
   gboolean leaves = g_path_is_absolute(location) || g_strv_contains((const char *const *)parts, "..");
   g_autofree char *real = leaves ? NULL : realpath(named, NULL);
   if (!leaves && !real)
     g_set_error(error, G_FILE_ERROR, g_file_error_from_errno(errno),
                 "its data file %s cannot be read: copy it beside the model", named);
-  else if (leaves || !(is_inside(real, real_folder) || is_inside(real, home)))
+  else if (leaves || !om_file_is_with_model(real, file->path))
     om_fail(error, OM_ERROR_INVALID, "its data file \"%s\" is not inside the model's folder", location);
   else
     return g_steal_pointer(&real);

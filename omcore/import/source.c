@@ -55,15 +55,25 @@ static void hash_constants(GChecksum *checksum, const OmGraph *graph)
   }
 }
 
+/* Every reference has this key, behind its length in one byte or, as protobuf allows, padded to several. None
+ * may be missed, since the import is what confines them before the vendor's compiler follows them. A chance
+ * match only brings the import forward. */
+static gboolean may_have_external_data(GBytes *bytes)
+{
+  static const char key[] = "location";
+  gsize size;
+  const guint8 *data = g_bytes_get_data(bytes, &size), *end = data + size;
+  for (const guint8 *at = data + MIN(size, 2); (at = memmem(at, end - at, key, strlen(key))); at++)
+    if (at[-1] == strlen(key) || at[-2] == 0x80 || at[-2] == (0x80 | strlen(key)))
+      return TRUE;
+  return FALSE;
+}
+
 /* Reads whatever lies beside the model now, so that later changes to those files cannot reach it. */
 static gboolean take_external(OmSource *source, GChecksum *checksum, GError **error)
 {
   if (source->kind == OM_SOURCE_ONNX) {
-    /* Every reference to external data has this key. A chance match only brings the import forward. */
-    static const char key[] = "\x0a\x08location";
-    gsize size;
-    const void *data = g_bytes_get_data(source->bytes, &size);
-    if (!memmem(data, size, key, strlen(key)))
+    if (!may_have_external_data(source->bytes))
       return TRUE;
     if ((source->graph = om_file_import(source->file, NULL, error)))
       hash_constants(checksum, source->graph);

@@ -72,7 +72,7 @@ static gboolean offer_input(OmSettings *settings, GKeyFile *file, const char *se
 }
 
 static gboolean offer_own_keys(OmSettings *settings, GKeyFile *file, const char *section, const char *path,
-                               GError **error)
+                               const char *model_path, GError **error)
 {
   for (OmKey key = 0; key < OM_N_KEYS; key++) {
     g_autofree char *text = get_value(file, section, om_key_name(key));
@@ -91,11 +91,11 @@ static gboolean offer_own_keys(OmSettings *settings, GKeyFile *file, const char 
         "property",
         name, path);
   g_autofree char *labels = g_build_filename(folder, name, NULL);
-  return om_settings_offer_labels_file(settings, labels, error);
+  return om_settings_offer_labels_beside(settings, labels, model_path, error);
 }
 
-gboolean om_settings_offer_modelinfo(OmSettings *settings, const char *path, const char *input_name,
-                                     GError **error)
+gboolean om_settings_offer_modelinfo(OmSettings *settings, const char *path, const char *model_path,
+                                     const char *input_name, GError **error)
 {
   g_autoptr(GKeyFile) file = om_text_read_key_file(path, error);
   if (!file)
@@ -113,7 +113,7 @@ gboolean om_settings_offer_modelinfo(OmSettings *settings, const char *path, con
                    version);
 
   const char *input = find_input_section(file, sections, input_name);
-  return offer_own_keys(settings, file, head, path, error) &&
+  return offer_own_keys(settings, file, head, path, model_path, error) &&
          om_settings_offer(settings, OM_KEY_FAMILY, om_family_name_for_group(settings->text[OM_KEY_GROUP_ID]),
                            path, error) &&
          (!input || offer_input(settings, file, input, path, error));

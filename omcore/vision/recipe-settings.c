@@ -1,5 +1,7 @@
 #include "vision/recipe-settings.h"
 
+#include "format/disk.h"
+
 #include <math.h>
 #include <string.h>
 
@@ -170,6 +172,14 @@ gboolean om_settings_offer_labels_file(OmSettings *settings, const char *path, G
 {
   return settings->labels || !path || !*path ||
          om_settings_take_labels(settings, om_labels_read(path, error), path);
+}
+
+gboolean om_settings_offer_labels_beside(OmSettings *settings, const char *path, const char *model_path,
+                                         GError **error)
+{
+  return settings->labels || !path ||
+         (om_file_check_beside(path, model_path, error) &&
+          om_settings_offer_labels_file(settings, path, error));
 }
 
 gboolean om_settings_offer_all(OmSettings *settings, const OmRecipeSettings *offer, GError **error)

@@ -59,7 +59,10 @@ gboolean om_settings_take_labels(OmSettings *settings, GPtrArray *labels, const 
 guint om_parse_numbers(const char *text, const char *separators, double *numbers, guint capacity);
 
 /* The sources. */
-gboolean om_settings_offer_modelinfo(OmSettings *settings, const char *path, const char *input_name,
-                                     GError **error);
+/* @path: (nullable) of labels that the user did not name, which must stay in the model's folder */
+gboolean om_settings_offer_labels_beside(OmSettings *settings, const char *path, const char *model_path,
+                                         GError **error);
+gboolean om_settings_offer_modelinfo(OmSettings *settings, const char *path, const char *model_path,
+                                     const char *input_name, GError **error);
 gboolean om_settings_offer_ultralytics_file(OmSettings *settings, const char *path, GError **error);
 gboolean om_settings_offer_ultralytics_metadata(OmSettings *settings, GHashTable *metadata, GError **error);

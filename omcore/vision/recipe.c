@@ -1,5 +1,7 @@
 #include "vision/recipe.h"
 
+#include "format/disk.h"
+
 #include <string.h>
 
 #define METADATA_PREFIX "om."
@@ -32,10 +34,12 @@ static gboolean offer_files(OmSettings *settings, const char *path, const char *
   g_autofree char *names = find_named_after(path, "names");
   g_autofree char *yaml = find_in_folder(path, "metadata.yaml");
   g_autofree char *folder_labels = find_in_folder(path, "labels.txt");
-  return (!modelinfo || om_settings_offer_modelinfo(settings, modelinfo, input_name, error)) &&
-         om_settings_offer_labels_file(settings, labels ? labels : names, error) &&
-         (!yaml || om_settings_offer_ultralytics_file(settings, yaml, error)) &&
-         om_settings_offer_labels_file(settings, folder_labels, error);
+  return (!modelinfo || (om_file_check_beside(modelinfo, path, error) &&
+                         om_settings_offer_modelinfo(settings, modelinfo, path, input_name, error))) &&
+         om_settings_offer_labels_beside(settings, labels ? labels : names, path, error) &&
+         (!yaml || (om_file_check_beside(yaml, path, error) &&
+                    om_settings_offer_ultralytics_file(settings, yaml, error))) &&
+         om_settings_offer_labels_beside(settings, folder_labels, path, error);
 }
 
 static gboolean offer_metadata(OmSettings *settings, GHashTable *metadata, GError **error)

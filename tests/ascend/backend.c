@@ -180,6 +180,27 @@ static void test_external_weights(void)
   g_assert_null(rig_counts().faulted);
 }
 
+/* The library would open that path as it stands, whatever lies in the folder of weights. */
+static void test_weights_named_by_path(void)
+{
+  rig_reset("");
+  g_autofree char *path = rig_path("by-path.om"), *outside = rig_path("outside"),
+                  *folder = rig_path("weight"), *decoy = rig_path("weight/outside");
+  g_assert_true(g_mkdir_with_parents(folder, 0700) == 0 && g_file_set_contents(decoy, "1234", -1, NULL));
+  g_autoptr(OmGraph) graph = om_graph_new(NULL);
+  OmNode *node = om_graph_add_node(graph, NULL, "FileConstant", NULL, 0);
+  OmValue *constant = om_node_add_output(node, NULL);
+  om_node_set_string(node, "file_path", outside);
+  om_value_declare(constant, OM_TYPE_UINT8, OM_SHAPE(4));
+  om_graph_add_output(graph, constant);
+  g_autoptr(OmBuilder) builder = om_builder_new(graph);
+  om_builder_use_vendor_operators(builder);
+  g_assert_true(om_builder_write(builder, path, NULL));
+  g_autoptr(GError) error = NULL;
+  g_assert_null(rig_load(path, "ascend:0", 0, &error));
+  g_assert_nonnull(strstr(error->message, "names its file by a path"));
+}
+
 /* The stand-in's AIPP and the CPU engine's are written apart. They differ only in rounding to float16. */
 static void test_aipp_agrees_with_cpu(void)
 {
@@ -332,6 +353,7 @@ int main(int argc, char **argv)
   g_test_add_func("/backend/outputs-reordered", test_outputs_reordered);
   g_test_add_func("/backend/range-bounds-batch", test_range_bounds_batch);
   g_test_add_func("/backend/external-weights", test_external_weights);
+  g_test_add_func("/backend/weights-named-by-path", test_weights_named_by_path);
   g_test_add_func("/backend/aipp-agrees-with-cpu", test_aipp_agrees_with_cpu);
   g_test_add_data_func("/backend/steady-state/card", "mode=host", test_steady_state);
   g_test_add_data_func("/backend/steady-state/board", "mode=device", test_steady_state);

@@ -9,7 +9,7 @@ format_programs = [
   executable('format-samples', 'samples.c', kwargs: format_kwargs),
   executable('build-model', '../../pipelines/examples/build-model.c', dependencies: omcore_dep),
 ]
-foreach name : ['foreign', 'layout', 'tool']
+foreach name : ['confined', 'foreign', 'layout', 'tool']
   test('format-' + name, find_program(name + '.py'), suite: 'format', depends: omtool,
     kwargs: test_kwargs + {'args': format_programs})
 endforeach

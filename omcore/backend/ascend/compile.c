@@ -59,8 +59,9 @@ static char *make_key(const OmSource *source, const char *atc, const OmAtcReques
     g_autofree char *contents = NULL;
     size_t size;
     hash_text(checksum, argument);
-    if (g_path_is_absolute(value) && g_file_test(value, G_FILE_TEST_IS_REGULAR) &&
-        g_file_get_contents(value, &contents, &size, NULL))
+    /* The shapes start with the name of an input, which the model chooses. */
+    if (!g_str_has_prefix(argument, "--input_shape=") && g_path_is_absolute(value) &&
+        g_file_test(value, G_FILE_TEST_IS_REGULAR) && g_file_get_contents(value, &contents, &size, NULL))
       g_checksum_update(checksum, (const guchar *)contents, (gssize)size);
   }
   return g_strdup(g_checksum_get_string(checksum));

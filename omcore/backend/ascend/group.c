@@ -160,6 +160,8 @@ static gboolean load(OmNpuGroup *group, guint instances, GCancellable *cancellab
 OmNpuGroup *om_npu_group_new(OmSource *source, const OmNpuTarget *target, GCancellable *cancellable,
                              GError **error)
 {
+  if (!om_file_check_external_for_npu(source->file, error))
+    return NULL;
   OmNpuGroup *group = g_new0(OmNpuGroup, 1);
   om_npu_dispatcher_init(&group->dispatcher, target->ids, target->n_ids, target->loss);
   pthread_mutex_init(&group->setup, NULL);

@@ -73,6 +73,8 @@ static gboolean check_hints(const OmFile *file, GKeyFile *hints, GError **error)
 GKeyFile *om_lift_read_hints(const OmFile *file, GError **error)
 {
   g_autofree char *path = file->path ? om_hints_path(file->path) : NULL;
+  if (path && !om_file_check_beside(path, file->path, error))
+    return NULL;
   g_autoptr(GKeyFile) hints =
       path && g_file_test(path, G_FILE_TEST_EXISTS) ? om_text_read_key_file(path, error) : g_key_file_new();
   if (!hints)
@@ -87,6 +89,8 @@ GKeyFile *om_lift_read_hints(const OmFile *file, GError **error)
 gboolean om_lift_add_hints(const char *model_path, GPtrArray *inferences, GError **error)
 {
   g_autofree char *path = om_hints_path(model_path);
+  if (!om_file_check_beside(path, model_path, error))
+    return FALSE;
   g_autofree char *before = g_file_test(path, G_FILE_TEST_EXISTS)
                                 ? om_text_read(path, error)
                                 : g_strdup_printf("[" HEADER "]\nversion=%d\n", VERSION);
