@@ -62,8 +62,7 @@ static gboolean add_entry(GPtrArray *sections, const char *key, char *value, GHa
          entry_fail(entry, error, "comes twice; remove one");
 }
 
-/* Given the whole file, GKeyFile would merge repeated sections, and quote a bad line instead of numbering it.
- */
+/* Given the whole file, GKeyFile would merge repeated sections, and quote a bad line, not number it. */
 static gboolean add_line(GPtrArray *sections, const char *line, GHashTable *seen, GError **error)
 {
   g_autoptr(GKeyFile) file = g_key_file_new();

@@ -20,9 +20,8 @@ typedef struct {
   Steps steps;
 } CameraSettings;
 
-/* The cameras of @shard, in the file's order. Returns: (transfer full) (nullable) (element-type
- * CameraSettings)
- */
+/* The cameras of @shard, in the file's order.
+ * Returns: (transfer full) (nullable) (element-type CameraSettings) */
 GPtrArray *settings_read(const char *path, Shard shard, GError **error);
 
 CameraSettings *camera_settings_ref(CameraSettings *settings);

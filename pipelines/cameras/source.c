@@ -16,11 +16,17 @@ struct Source {
   gboolean has_offset;
   gint64 offset; /* from the stream's timestamps to the monotonic clock */
   gboolean has_video;
+  gint awaits_packets; /* atomic: RTSP, until the first one comes */
 };
 
 static gboolean is_video_stream(GstElement *rtspsrc, guint index, GstCaps *caps, gpointer unused)
 {
   return g_strcmp0(gst_structure_get_string(gst_caps_get_structure(caps, 0), "media"), "video") == 0;
+}
+
+static void note_packets(GstElement *rtspsrc, GstPad *pad, Source *self)
+{
+  g_atomic_int_set(&self->awaits_packets, FALSE);
 }
 
 static void set_up_receiver(GstElement *decoder, GObject *receiver, Source *self)
@@ -34,6 +40,8 @@ static void set_up_receiver(GstElement *decoder, GObject *receiver, Source *self
   g_object_set(receiver, "latency", settings->latency, NULL);
   gst_util_set_object_arg(receiver, "protocols", settings->udp ? "udp+udp-mcast" : "tcp+http+tls");
   g_signal_connect(receiver, "select-stream", G_CALLBACK(is_video_stream), NULL);
+  g_signal_connect(receiver, "pad-added", G_CALLBACK(note_packets), self);
+  g_atomic_int_set(&self->awaits_packets, TRUE);
 }
 
 /* Only the first video links. */
@@ -86,8 +94,10 @@ void source_close(Source *self)
 }
 
 /* An element's own words may quote the address, or what the camera answered, so none of them is used. */
-static char *explain(const GError *cause)
+static char *explain(Source *self, const GError *cause)
 {
+  gboolean lacks_plugin = g_error_matches(cause, GST_CORE_ERROR, GST_CORE_ERROR_MISSING_PLUGIN) ||
+                          g_error_matches(cause, GST_STREAM_ERROR, GST_STREAM_ERROR_CODEC_NOT_FOUND);
   if (g_error_matches(cause, GST_RESOURCE_ERROR, GST_RESOURCE_ERROR_NOT_AUTHORIZED))
     return g_strdup("the login was refused; check the user name and password");
   if (g_error_matches(cause, GST_RESOURCE_ERROR, GST_RESOURCE_ERROR_NOT_FOUND))
@@ -95,10 +105,14 @@ static char *explain(const GError *cause)
   if (g_error_matches(cause, GST_RESOURCE_ERROR, GST_RESOURCE_ERROR_OPEN_READ) ||
       g_error_matches(cause, GST_RESOURCE_ERROR, GST_RESOURCE_ERROR_OPEN_READ_WRITE))
     return g_strdup("cannot connect; check the camera, and the host and port in uri");
+  /* rtspsrc reports a refused transport as a missing plugin, and a blocked one as a failure to read. */
+  if (g_atomic_int_get(&self->awaits_packets) &&
+      (lacks_plugin || g_error_matches(cause, GST_RESOURCE_ERROR, GST_RESOURCE_ERROR_READ)))
+    return g_strdup(self->settings->udp ? "no video comes over UDP; try transport=tcp"
+                                        : "no video comes over TCP; try transport=udp");
   if (cause->domain == GST_RESOURCE_ERROR)
     return g_strdup("the connection broke");
-  if (g_error_matches(cause, GST_CORE_ERROR, GST_CORE_ERROR_MISSING_PLUGIN) ||
-      g_error_matches(cause, GST_STREAM_ERROR, GST_STREAM_ERROR_CODEC_NOT_FOUND))
+  if (lacks_plugin)
     return g_strdup("it sends no video that can be decoded here; install GStreamer's libav and bad plugins");
   g_autofree char *kind = gst_error_get_message(cause->domain, cause->code);
   return g_strdup_printf("its video cannot be read (%s)", kind);
@@ -111,7 +125,7 @@ static gboolean check_bus(Source *self, GError **error)
     return self->started || om_fail(error, OM_ERROR_INVALID, "its source does not start; check uri");
   g_autoptr(GError) cause = NULL;
   gst_message_parse_error(message, &cause, NULL);
-  g_autofree char *text = explain(cause);
+  g_autofree char *text = explain(self, cause);
   return om_fail(error, OM_ERROR_INVALID, "%s", text);
 }
 

@@ -23,8 +23,7 @@ typedef struct {
 
 /* Checks the value against the element's property. A relative path starts from @folder. */
 gboolean steps_set(Steps *steps, const Entry *entry, const char *folder, GError **error);
-/* After the last steps_set(): adds the steps that need no key, and drops those that lack the one they need.
- */
+/* After the last steps_set(): adds the steps that need no key, and drops those that lack theirs. */
 gboolean steps_complete(Steps *steps, const char *camera, GError **error);
 gboolean steps_equal(const Steps *a, const Steps *b);
 void steps_clear(Steps *steps);

@@ -11,10 +11,11 @@ import struct
 import subprocess
 import termios
 from pathlib import Path
+from unittest import mock
 from urllib.parse import quote
 
-from rig import DOOR, Cameras, Server, follow, launch, spawn, wait_for, write_spot_model
-from tap import main
+from rig import DOOR, Cameras, Server, clip_index, follow, kill, launch, spawn, wait_for, write_spot_model
+from tap import cleanup, main
 
 PASSWORD = "s3/cr@t #%"
 
@@ -114,6 +115,35 @@ def test_logins_work_and_stay_secret():
     page = cameras.request()[1]
     cameras.stop()
     assert not re.search("s3|admin7", "".join(cameras.log) + page + json.dumps(cameras.frames))
+
+
+def test_udp_carries_video_and_reconnects():
+    server = Server("gate", udp=True)
+    head = write_spot_model() + "publish.location=-\ninfer.overload=block\ntransport=UDP\ntimeout=3000\n"
+    cameras = Cameras(head + server.sections())
+    cameras.wait_for_more(["gate"], 10)
+    kill(server.process)
+    cameras.wait_for_log("down: cannot connect")
+    server.start()
+    cameras.wait_for_more(["gate"], 10)
+    cameras.stop()
+    assert len({clip_index(frame) for frame in cameras.frames["gate"] if frame["objects"]}) >= 5
+
+
+def test_transport_that_the_camera_lacks():
+    tcp, udp = Server("tcp"), Server("udp", udp=True)
+    cameras = Cameras(write_spot_model() + tcp.sections("transport=udp") + udp.sections())
+    for name, advice in ("tcp", "UDP; try transport=tcp"), ("udp", "TCP; try transport=udp"):
+        assert cameras.wait_for_log(rf"\[camera {name}\] down: (.*)")[1] == f"no video comes over {advice}"
+    cameras.stop()
+
+
+def test_missing_decoder_is_not_blamed_on_the_transport():
+    server = Server("gate")
+    cleanup.enter_context(mock.patch.dict(os.environ, GST_PLUGIN_FEATURE_RANK="rtph264depay:NONE"))
+    cameras = Cameras(write_spot_model() + server.sections())
+    assert cameras.wait_for_log("down: (.*)")[1].startswith("it sends no video that can be decoded here")
+    cameras.stop()
 
 
 def test_file_with_sound_repeats():

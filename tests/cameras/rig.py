@@ -54,7 +54,7 @@ def kill(process):
 
 def launch(line, environment=WITHOUT_OM):
     """Returns: the pipeline's standard output."""
-    return subprocess.check_output(["gst-launch-1.0", "-q", *line.split()], env=environment)
+    return subprocess.check_output(["gst-launch-1.0", "-q", *line.split()], env=environment, timeout=PATIENCE)
 
 
 def follow(stream, take):
@@ -73,9 +73,9 @@ def free_port():
 
 
 class Server:
-    def __init__(self, *names, rate=15, login=()):
+    def __init__(self, *names, rate=15, login=(), udp=False):
         self.names, self.port = names, 0
-        self.arguments = [f"--rate={rate}", *(["--login", *login] if login else []), *names]
+        self.arguments = [f"--rate={rate}", *(["--login", *login] if login else []), *["--udp"] * udp, *names]
         self.start()
 
     def start(self, launcher=()):
@@ -110,6 +110,12 @@ class Results:
         wait_for(lambda: all(len(self.frames[name]) >= goal for name, goal in goals.items()))
 
 
+def start_mosquitto():
+    """With the mosquitto.conf of this folder."""
+    program = shutil.which("mosquitto", path=os.environ["PATH"] + ":/usr/sbin")
+    return spawn([program, "-c", "mosquitto.conf"], stderr=subprocess.DEVNULL)
+
+
 class Broker(Results):
     """With a subscriber whose session outlasts a restart of the broker."""
 
@@ -122,20 +128,12 @@ class Broker(Results):
             "max_queued_messages 0\nlog_dest none\n"
         )
         self.start()
-        subscriber = [
-            "mosquitto_sub",
-            "-h",
-            "127.0.0.1",
-            "-p",
-            str(self.port),
-            *"-c -i rig -q 1 -t #".split(),
-        ]
+        subscriber = f"mosquitto_sub -h 127.0.0.1 -p {self.port} -c -i rig -q 1 -t #".split()
         wait_for(lambda: subprocess.run([*subscriber, "-E"], capture_output=True).returncode == 0)
         follow(spawn([*subscriber, "-F", "%t\t%p"], stdout=subprocess.PIPE, text=True).stdout, self.take)
 
     def start(self):
-        program = shutil.which("mosquitto", path=os.environ["PATH"] + ":/usr/sbin")
-        self.process = spawn([program, "-c", "mosquitto.conf"], stderr=subprocess.DEVNULL)
+        self.process = start_mosquitto()
 
     def stop(self):
         self.process.terminate()

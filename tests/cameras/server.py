@@ -16,8 +16,9 @@ import numpy as np
 from rig import CLIP_FRAMES, FIRST_CENTRE, STEP
 
 gi.require_version("Gst", "1.0")
+gi.require_version("GstRtsp", "1.0")
 gi.require_version("GstRtspServer", "1.0")
-from gi.repository import GLib, Gst, GstRtspServer  # noqa: E402
+from gi.repository import GLib, Gst, GstRtsp, GstRtspServer  # noqa: E402
 
 H264 = "video/x-h264,stream-format=byte-stream,alignment=au"
 KEY_INTERVAL = 5
@@ -78,7 +79,8 @@ def require_login(server, login):
 def make_factory(name):
     factory = GstRtspServer.RTSPMediaFactory()
     factory.set_launch(f"( appsrc name=feed format=time caps={H264} ! rtph264pay name=pay0 )")
-    factory.set_property("protocols", 4)  # TCP alone, so that no socket is opened beyond loopback
+    factory.set_protocols(GstRtsp.RTSPLowerTrans.UDP if options.udp else GstRtsp.RTSPLowerTrans.TCP)
+    factory.set_address_pool(loopback)
     role = "user,media.factory.access=true,media.factory.construct=true"
     factory.add_role_from_structure(Gst.Structure.new_from_string(role))
     factory.connect("media-configure", play, name)
@@ -95,11 +97,15 @@ parser = argparse.ArgumentParser(description=__doc__)
 parser.add_argument("--port", default="0")
 parser.add_argument("--rate", type=float, default=15)
 parser.add_argument("--login", nargs=2)
+parser.add_argument("--udp", action="store_true", help="offer UDP alone, and not TCP")
 parser.add_argument("names", nargs="+")
 options = parser.parse_args()
 
 Gst.init(None)
 small, large, modes = encode(1), encode(2), {}
+# Without this its UDP sockets would listen on every address.
+loopback = GstRtspServer.RTSPAddressPool()
+loopback.add_range("127.0.0.1", "127.0.0.1", 20000, 30000, 0)
 server = GstRtspServer.RTSPServer(address="127.0.0.1", service=options.port, backlog=64)
 if options.login:
     require_login(server, options.login)
