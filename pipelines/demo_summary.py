@@ -3,6 +3,7 @@
 
 import argparse
 import json
+import sys
 import time
 from collections import Counter, defaultdict
 from pathlib import Path
@@ -14,6 +15,8 @@ def main() -> None:
     parser.add_argument("start", type=float, help="when the run began, in seconds since 1970")
     args = parser.parse_args()
     seconds = time.time() - args.start
+    if not args.results.exists():
+        sys.exit("demo: the video ended before its first frame")
 
     frames = analysed = 0
     sightings: Counter[str] = Counter()
@@ -30,11 +33,8 @@ def main() -> None:
                 if "track" in found:
                     tracks[label].add(found["track"])
 
-    print(
-        f"\nAnalysed {analysed} of {frames} frames in {seconds:.1f} s, loading and encoding included:",
-        end=" ",
-    )
-    print(f"{analysed / seconds:.1f} frames a second\n")
+    print(f"\nAnalysed {analysed} of {frames} frames in {seconds:.1f} s,", end=" ")
+    print(f"loading and encoding included: {analysed / seconds:.1f} frames a second\n")
     print(f"{'label':24} {'sightings':>9} {'a frame':>8} {'tracks':>7}")
     for label, count in sightings.most_common():
         print(f"{label:24} {count:9} {count / analysed:8.1f} {len(tracks[label]):7}")
