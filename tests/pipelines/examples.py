@@ -1,13 +1,13 @@
 #!/usr/bin/env python3
-"""Runs the embedding examples. The arguments are the C one, and `python` if the build has introspection."""
+"""Runs the embedding examples. The argument is the C one."""
 
+import os
 import subprocess
 import sys
 from pathlib import Path
 
-sys.path.insert(0, str(Path(__file__).resolve().parents[1] / "cameras"))
-from rig import ROOT, launch, write_spot_model  # noqa: E402
-from tap import Skip, main  # noqa: E402
+from rig import ROOT, launch, write_spot_model
+from tap import Skip, main
 
 EMBED = Path(sys.argv[1]).resolve()
 VIDEO = 'a "white" ! clip.mkv'
@@ -31,7 +31,7 @@ def test_c():
 
 
 def test_python():
-    if sys.argv[2] != "python":
+    if os.environ["OM_TEST_INTROSPECTION"] != "true":
         raise Skip("built without introspection")
     check(ROOT / "pipelines/examples/embed.py", "float32 (1, 5, 84), at most 32.000")
 
