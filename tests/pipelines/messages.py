@@ -104,6 +104,8 @@ def provoke_models():
     apart.graph.initializer.append(onnx.numpy_helper.from_array(np.ones(32, np.float32), "w"))
     onnx.save(apart, "apart.onnx", save_as_external_data=True, location="weights", size_threshold=0)
     Path("weights").unlink()
+    write_onnx("linked.onnx")
+    Path("linked.labels").symlink_to(ROOT / "README.md")
     write_compiled_without_values("fused.om")
     graph = Graph()
     x = graph.input(np.ones((1, 3, 8, 8), np.float32))
@@ -111,6 +113,7 @@ def provoke_models():
 
     files = ["absent.om", "cut.onnx", "cut.om", "lfs.onnx", "model.pt", "apart.onnx", "plain.onnx"]
     files += [f"{name} std=1 device=cpu" for name in ["row.onnx", "huge.onnx", "custom.onnx", "head.om"]]
+    files.append("linked.onnx std=1")
     settings = [
         "family=yolo0",
         "input-size=32x32",
