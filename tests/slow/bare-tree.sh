@@ -11,7 +11,9 @@ make_bare_tree() {
     mv "$pristine.partial" "$pristine"
   fi
   cp -a "$pristine" "$1"
+  # The tree reaches the network as this machine does, through a proxy with a certificate of its own if need be.
   cp /etc/resolv.conf /etc/hosts "$1/etc"
+  [[ ! -d /usr/local/share/ca-certificates ]] || cp -r /usr/local/share/ca-certificates "$1/usr/local/share"
 }
 
 # Runs a command in the tree $1, with a clean environment. Its mounts and processes end with it.
