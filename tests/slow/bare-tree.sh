@@ -19,5 +19,6 @@ make_bare_tree() {
 # Runs a command in the tree $1, with a clean environment. Its mounts and processes end with it.
 in_tree() {
   unshare --root="$1" --wd=/root --pid --kill-child --mount-proc \
+    sh -c 'mount -t devpts -o newinstance,ptmxmode=666 devpts /dev/pts && exec "$@"' - \
     env -i HOME=/root PATH=/usr/sbin:/usr/bin LANG=C.UTF-8 DEBIAN_FRONTEND=noninteractive "${@:2}"
 }
