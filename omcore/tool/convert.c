@@ -129,7 +129,8 @@ static gboolean infer_at(const Conversion *conversion, const OmGraph *graph, int
   return om_graph_infer_outputs(graph, inputs, outputs, error);
 }
 
-/* Many models declare a free batch, and yet have a batch of 1 built into a Reshape. */
+/* Many models declare a free batch, and yet have a batch of 1 built into a Reshape.
+ * @builder: (nullable) is told the shapes of each gear. */
 static gboolean infer_free_batch(const Conversion *conversion, const OmGraph *graph, const OmShape *single,
                                  OmBuilder *builder)
 {
@@ -143,7 +144,8 @@ static gboolean infer_free_batch(const Conversion *conversion, const OmGraph *gr
     for (guint i = 0; i < count; i++) {
       if (single[i].rank > 0 && single[i].dims[0] == 1 && outputs[i].dims[0] != batch)
         return FALSE;
-      om_builder_set_gear_output(builder, gear, i, &outputs[i]);
+      if (builder)
+        om_builder_set_gear_output(builder, gear, i, &outputs[i]);
     }
   }
   return TRUE;
@@ -218,10 +220,27 @@ static void show_compiler(const char *line, gpointer timer)
   tool_progress("compiling with atc: %.0f s", g_timer_elapsed(timer, NULL));
 }
 
+/* The compiler gives any model the batch that it is asked for, even where that mixes the frames. A network
+ * whose shapes we cannot work out is taken on trust. */
+static gboolean check_batch_is_free(Conversion *conversion, GError **error)
+{
+  const OmModelInfo *info = conversion->info;
+  for (guint i = 0; i < info->n_inputs; i++)
+    conversion->shapes[i].dims[0] = OM_UNKNOWN;
+  g_autoptr(OmGraph) graph = om_graph_load(conversion->path, NULL);
+  g_autofree OmShape *single = g_new(OmShape, info->n_outputs);
+  if (!graph || !infer_at(conversion, graph, 1, single, NULL) ||
+      infer_free_batch(conversion, graph, single, NULL))
+    return TRUE;
+  return om_fail(
+      error, OM_ERROR_UNSUPPORTED,
+      "a batch of 1 is built into the network; export it with a dynamic batch, or leave out --batch");
+}
+
 static OmBuilder *convert_for_chip(Conversion *conversion, GError **error)
 {
   const Options *options = conversion->options;
-  if (!fix_sizes(conversion, error))
+  if (!fix_sizes(conversion, error) || (options->batch && !check_batch_is_free(conversion, error)))
     return NULL;
   for (guint i = 0; i < conversion->info->n_inputs; i++)
     if (om_shape_count(&conversion->shapes[i]) < 0)

@@ -267,6 +267,21 @@ def gears_only_where_rows_are_apart():
         assert compilations(body) == [body in apart], body
 
 
+def batch_that_is_built_in_is_refused():
+    import onnx.parser
+
+    argv = "omtool convert batch.onnx -o batch.om --soc Ascend310 --batch".split()
+    for batch in "1", "N":
+        for rows, sizes, accepted in (1, "1,4", False), (1, "4", False), (1, "1", True), (0, "1,4", True):
+            header = (
+                f'<ir_version: 8, opset_import: ["": 17]> g (float[{batch},3,4,4] x) => (float[{batch},48] y)'
+            )
+            body = f"s = Constant<value_ints=[{rows}, -1]>() y = Reshape(x, s)"
+            onnx.save(onnx.parser.parse_model(f"{header} {{ {body} }}"), SCRATCH / "batch.onnx")
+            done = run([*argv, sizes], environment(), status=0 if accepted else 1)
+            assert accepted or "a batch of 1 is built into the network" in done.stderr, done.stderr
+
+
 def path_with_compiler(folder, commands):
     script = SCRATCH / folder / "atc"
     script.parent.mkdir()
@@ -325,6 +340,7 @@ def list_tests():
         yield "lost device", lost_device
         yield "weights replaced while compiling", weights_replaced_while_compiling
         yield "gears only where rows are apart", gears_only_where_rows_are_apart
+        yield "a batch that is built in is refused", batch_that_is_built_in_is_refused
         yield "refused gears are asked for once", refused_gears_are_asked_for_once
         yield "the compiler ends with its caller", compiler_ends_with_its_caller
         for test in stop_while_compiling, doctor_finds_faults, finds_library, broken_library:
