@@ -11,7 +11,7 @@ NOT_RUN = {
     (
         "README.md",
         "pipelines/demo  ",
-    ): "installs and downloads; tests/slow/bare-demo runs it, and CI tests/run",
+    ): "installs and downloads; tests/slow/bare runs both",
     ("architecture.md", "gst →"): "a diagram",
     ("ascend.md", "tests/run --device"): "a test run, on real hardware",
     ("cameras.md", "useradd"): "needs root and systemd",

@@ -1,5 +1,5 @@
 #!/usr/bin/env python3
-"""The demo on a user's own files. tests/slow/bare-demo runs it with its downloads."""
+"""The demo on a user's own files. tests/slow/bare runs it with its downloads."""
 
 import json
 import struct
