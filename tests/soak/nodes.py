@@ -1,5 +1,5 @@
 #!/usr/bin/env python3
-"""How loading, running and memory grow from 1,000 ONNX nodes to 10,000. `tests/soak/growth` runs it."""
+"""How loading, running and memory grow from 4,000 ONNX nodes to 40,000. `tests/soak/growth` runs it."""
 
 import json
 import sys
@@ -11,7 +11,7 @@ from onnx import helper, numpy_helper
 from tap import scratch
 
 SHAPE = [1, 16, 16, 16]
-# How many times the linear figure is clearly worse than linear. Ten times the weights also outgrow the caches.
+# How many times the linear figure is clearly worse than linear. A longer plan also outgrows the caches.
 TOLERANCE = 2
 
 
@@ -20,9 +20,9 @@ def write_model(count):
     random = np.random.default_rng(0)
     nodes, weights = [], []
     for i in range(count // 4):
-        weights.append(numpy_helper.from_array(random.normal(0, 0.05, (16, 16, 3, 3)).astype("f4"), f"w{i}"))
+        weights.append(numpy_helper.from_array(random.normal(0, 0.05, (16, 16, 1, 1)).astype("f4"), f"w{i}"))
         nodes += [
-            helper.make_node("Conv", [f"x{i}", f"w{i}"], [f"a{i}"], pads=[1] * 4),
+            helper.make_node("Conv", [f"x{i}", f"w{i}"], [f"a{i}"]),
             helper.make_node("Relu", [f"a{i}"], [f"b{i}"]),
             helper.make_node("Add", [f"b{i}", f"x{i}"], [f"c{i}"]),
             helper.make_node("Softmax", [f"c{i}"], [f"x{i + 1}"], axis=1),
@@ -43,7 +43,7 @@ def measure(count):
 
 with scratch():
     print("  nodes   load ms    run ms memory MB")
-    empty, usual, many = map(measure, (4, 1000, 10_000))
+    empty, usual, many = map(measure, (4, 4000, 40_000))
 ratios = (many - empty) / (usual - empty)
 for what, ratio in zip(["time to load", "time to run", "memory"], ratios, strict=True):
     print(f"{'10x nodes: ' + what:41} {ratio:5.2f}x, where linear is 10x")
