@@ -48,7 +48,7 @@ static void transform_point(const OmAffine *affine, float *x, float *y)
   *x = new_x;
 }
 
-void om_box_transform(OmBox *box, const OmAffine *affine)
+static void transform_box(OmBox *box, const OmAffine *affine)
 {
   float xx = affine->xx * box->width, xy = affine->xy * box->height;
   float yx = affine->yx * box->width, yy = affine->yy * box->height;
@@ -73,7 +73,7 @@ void om_mask_transform(OmMask *mask, const OmAffine *affine)
 {
   if (!mask->pixels)
     return;
-  om_box_transform(&mask->area, affine);
+  transform_box(&mask->area, affine);
   gboolean transposed = fabsf(affine->xy) > fabsf(affine->xx);
   gboolean mirror_x = (transposed ? affine->xy : affine->xx) < 0;
   gboolean mirror_y = (transposed ? affine->yx : affine->yy) < 0;
@@ -104,7 +104,7 @@ void om_keypoints_transform(GArray *keypoints, const OmAffine *affine)
 
 void om_object_transform(OmObject *object, const OmAffine *affine)
 {
-  om_box_transform(&object->box, affine);
+  transform_box(&object->box, affine);
   om_mask_transform(&object->mask, affine);
   if (object->rotated.width > 0)
     transform_rotated(&object->rotated, affine);

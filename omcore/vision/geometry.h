@@ -49,7 +49,6 @@ static inline OmBox om_box_grow(const OmBox *box, float factor)
 
 void om_mask_clear(OmMask *mask);
 OmBox om_rotated_box_get_bounds(const OmRotatedBox *box);
-void om_box_transform(OmBox *box, const OmAffine *affine);
 /* Its pixels follow the nearest flip or quarter turn. */
 void om_mask_transform(OmMask *mask, const OmAffine *affine);
 /* These two write to the keypoints, which must not be shared. */

@@ -168,7 +168,7 @@ gboolean om_settings_take_labels(OmSettings *settings, GPtrArray *labels, const 
   return labels != NULL;
 }
 
-gboolean om_settings_offer_labels_file(OmSettings *settings, const char *path, GError **error)
+static gboolean offer_labels_file(OmSettings *settings, const char *path, GError **error)
 {
   return settings->labels || !path || !*path ||
          om_settings_take_labels(settings, om_labels_read(path, error), path);
@@ -178,8 +178,7 @@ gboolean om_settings_offer_labels_beside(OmSettings *settings, const char *path,
                                          GError **error)
 {
   return settings->labels || !path ||
-         (om_file_check_beside(path, model_path, error) &&
-          om_settings_offer_labels_file(settings, path, error));
+         (om_file_check_beside(path, model_path, error) && offer_labels_file(settings, path, error));
 }
 
 gboolean om_settings_offer_all(OmSettings *settings, const OmRecipeSettings *offer, GError **error)
@@ -196,5 +195,5 @@ gboolean om_settings_offer_all(OmSettings *settings, const OmRecipeSettings *off
   for (OmKey key = 0; key < OM_N_KEYS; key++)
     if (!om_settings_offer(settings, key, texts[key], NULL, error))
       return FALSE;
-  return om_settings_offer_labels_file(settings, offer->labels, error);
+  return offer_labels_file(settings, offer->labels, error);
 }

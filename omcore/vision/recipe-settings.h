@@ -49,7 +49,6 @@ const char *om_key_name(OmKey key);
 gboolean om_settings_offer(OmSettings *settings, OmKey key, const char *text, const char *origin,
                            GError **error);
 gboolean om_settings_offer_all(OmSettings *settings, const OmRecipeSettings *offer, GError **error);
-gboolean om_settings_offer_labels_file(OmSettings *settings, const char *path, GError **error);
 /* Only while there are none. Returns: FALSE if @labels (transfer full) is NULL, as after a failure to read.
  */
 gboolean om_settings_take_labels(OmSettings *settings, GPtrArray *labels, const char *origin);

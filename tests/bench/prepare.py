@@ -23,7 +23,7 @@ class Frame(ctypes.Structure):
         ("size", Int * 2),
         ("planes", ctypes.c_void_p * 3),
         ("strides", Int * 3),
-        ("defaults", ctypes.c_char * 64),
+        ("defaults", ctypes.c_char * 256),
     )
 
 

@@ -31,7 +31,8 @@ gboolean om_conv_read(OmKernelContext *k, OmWindowGrid *window, OmShape *shape, 
   return read_conv(k, window, shape, x, filters, bias, FALSE);
 }
 
-void om_fill_bias(const OmTensor *y, const OmTensor *bias)
+/* Sets each channel of @y to its bias, or to 0. */
+static void fill_bias(const OmTensor *y, const OmTensor *bias)
 {
   OmAround around = om_shape_around(&y->shape, 1, 2);
   for (int64_t i = 0; i < around.outer * around.length; i++)
@@ -56,7 +57,7 @@ void om_conv_run(OmKernelContext *k, const OmWindowGrid *window, const OmTensor 
   OmAround in = om_shape_around(&x->shape, 1, 2), out = om_shape_around(&y->shape, 1, 2);
   int64_t groups = om_kernel_int(k, "group", 1), depth = in.length / groups;
   float *columns = SCRATCH(float, in.length *out.inner);
-  om_fill_bias(y, bias);
+  fill_bias(y, bias);
   for (int64_t i = 0; columns && depth && i < in.outer * window->taps; i++) {
     int64_t image = i / window->taps, tap = i % window->taps;
     memset(columns, 0, in.length * out.inner * sizeof *columns);
@@ -94,7 +95,7 @@ static void op_conv_transpose(OmKernelContext *k)
   OmAround in = om_shape_around(&x->shape, 1, 2), out = om_shape_around(&shape, 1, 2);
   int64_t groups = om_kernel_int(k, "group", 1), rows = out.length / groups;
   float *columns = SCRATCH(float, out.length *in.inner);
-  om_fill_bias(y, IN(2));
+  fill_bias(y, IN(2));
   for (int64_t i = 0; columns && in.length && i < in.outer * window.taps; i++) {
     int64_t image = i / window.taps, tap = i % window.taps;
     multiply_groups(k,
@@ -128,7 +129,7 @@ static void op_col2im(OmKernelContext *k)
   shape.dims[1] = x->shape.dims[1] / window.taps;
   OmTensor *y = om_kernel_output(k, 0, &shape);
   if (y)
-    om_fill_bias(y, NULL);
+    fill_bias(y, NULL);
   for (int64_t tap = 0; y && tap < window.taps; tap++) {
     OmWalk walk = om_window_walk(&window, tap, om_shape_span(&shape, 0, 2), (float *)x->data + tap * points,
                                  y->data, TRUE);

@@ -15,5 +15,3 @@ gboolean om_conv_read(OmKernelContext *k, OmWindowGrid *window, OmShape *shape, 
                       const OmTensor *filters, const OmTensor *bias);
 void om_conv_run(OmKernelContext *k, const OmWindowGrid *window, const OmTensor *y, const OmTensor *x,
                  const OmTensor *filters, const OmTensor *bias);
-/* Sets each channel of @y to its bias, or to 0. */
-void om_fill_bias(const OmTensor *y, const OmTensor *bias);

@@ -30,7 +30,8 @@ static void fill_neutral(OmBinaryOp op, const OmTensor *y)
   om_fill(y->data, om_shape_count(&y->shape), &value, size);
 }
 
-void om_tensor_reduce(OmBinaryOp op, const OmTensor *y, const OmTensor *x)
+/* Folds @x with ADD, MUL, MAX or MIN along the axes on which @y, of the same rank, has length 1. */
+static void fold_axes(OmBinaryOp op, const OmTensor *y, const OmTensor *x)
 {
   fill_neutral(op, y);
   OmWalk walk = OM_WALK(&x->shape, y, y, x);
@@ -53,13 +54,13 @@ static void reduce(OmKernelContext *k, const Reduction *how, const OmTensor *y, 
     om_tensor_binary(OM_BINARY_MUL, &mapped, x, x);
   } else if (how->before == EXPONENTIAL) {
     /* Taking out the largest term avoids overflow; it is kept finite so that infinities do not cancel. */
-    om_tensor_reduce(OM_BINARY_MAX, &largest, x);
+    fold_axes(OM_BINARY_MAX, &largest, x);
     om_tensor_binary(OM_BINARY_MAX, &largest, &largest, OM_SCALAR(-G_MAXFLOAT));
     om_tensor_binary(OM_BINARY_MIN, &largest, &largest, OM_SCALAR(G_MAXFLOAT));
     om_tensor_binary(OM_BINARY_SUB, &mapped, x, &largest);
     om_tensor_unary("Exp", &mapped, &mapped);
   }
-  om_tensor_reduce(how->op, y, &mapped);
+  fold_axes(how->op, y, &mapped);
   if (how->mean) {
     int64_t count = om_shape_count(&x->shape) / om_shape_count(&y->shape), divisor;
     OmType type = om_type_is_float(y->type) ? y->type : OM_TYPE_INT64;
@@ -164,7 +165,7 @@ static void find_extremes(OmKernelContext *k, OmBinaryOp op, int axis, gboolean 
   OmTensor hits = om_kernel_scratch(k, OM_TYPE_BOOL, &x->shape);
   if (k->error)
     return;
-  om_tensor_reduce(op, &extremes, x);
+  fold_axes(op, &extremes, x);
   om_tensor_binary(OM_BINARY_EQUAL, &hits, x, &extremes);
   int64_t *index = y->data;
   for (int64_t outer = 0; outer < around.outer; outer++) {

@@ -42,8 +42,6 @@ void om_walk_binary(OmWalk *walk, OmBinaryOp op, const OmType *types);
 void om_tensor_binary(OmBinaryOp op, const OmTensor *y, const OmTensor *a, const OmTensor *b);
 /* @y = @op of @x, for the operators Abs, Exp, Log, Sqrt and others that have no parameters. @y may be @x. */
 void om_tensor_unary(const char *op, const OmTensor *y, const OmTensor *x);
-/* Folds @x with ADD, MUL, MAX or MIN along the axes on which @y, of the same rank, has length 1. */
-void om_tensor_reduce(OmBinaryOp op, const OmTensor *y, const OmTensor *x);
 /* Axis i of the result is axis @order[i] of @x. */
 void om_tensor_transpose(void *to, const OmTensor *x, const int64_t *order);
 /* Takes @count slices of @x along @axis, at @indices that are known to be within it. */
