@@ -3,8 +3,9 @@
 typedef struct {
   char *text;
   char *folded;
-  int number;         /* or -1 */
-  GArray *vocabulary; /* (nullable) the one in which it was last found */
+  int number;              /* or -1 */
+  GArray *vocabulary;      /* (nullable) the one in which it was last found */
+  gboolean of_first_stage; /* that one is the first stage's, which every analysed frame carries */
 } Entry;
 
 struct GstOmClasses {
@@ -109,6 +110,15 @@ static gboolean every_stage_ran(GstBuffer *buffer)
   return TRUE;
 }
 
+gboolean gst_om_every_stage_analysed(GstBuffer *buffer)
+{
+  gpointer state = NULL;
+  for (GstMeta *meta; (meta = gst_buffer_iterate_meta_filtered(buffer, &state, GST_OM_FRAME_META_API_TYPE));)
+    if (!((GstOmFrameMeta *)meta)->analysed || ((GstOmFrameMeta *)meta)->overloaded)
+      return FALSE;
+  return TRUE;
+}
+
 static gboolean has_foreign_objects(const OmResults *results)
 {
   for (guint i = 0; i < results->objects->len; i++)
@@ -122,11 +132,13 @@ gboolean gst_om_classes_check(GstOmClasses *self, GstBuffer *buffer, GError **er
   const OmResults *results = gst_om_buffer_get_results(buffer);
   if (!results || !results->analysed || !whole_frame_was_seen(buffer) || has_foreign_objects(results))
     return TRUE;
-  gboolean in_doubt = FALSE;
+  gboolean in_doubt = FALSE, none_skipped = gst_om_every_stage_analysed(buffer);
   for (guint i = 0; i < self->entries->len; i++) {
     Entry *entry = &g_array_index(self->entries, Entry, i);
     GArray *found = find_vocabulary(self, entry, results->vocabularies);
-    if (!found && every_stage_ran(buffer)) {
+    if (found && none_skipped)
+      entry->of_first_stage = found == results->vocabularies->pdata[0];
+    if (!found && (every_stage_ran(buffer) || (entry->of_first_stage && none_skipped))) {
       g_clear_pointer(&entry->vocabulary, g_array_unref);
       self->state = GST_OM_CLASSES_MISSING;
       return om_fail(error, OM_ERROR_SETTINGS,

@@ -30,6 +30,9 @@ typedef enum {
 
 GstOmClassesState gst_om_classes_get_state(const GstOmClasses *self);
 
+/* Whether no ominfer has passed @buffer over, in whole or in part. */
+gboolean gst_om_every_stage_analysed(GstBuffer *buffer);
+
 /* Objects to a new model that cannot find a class of @text that the old one can. Thread-safety: safe. */
 gboolean gst_om_classes_judge(const char *property, const char *text, const GstOmTrial *trial,
                               GError **error);

@@ -53,15 +53,6 @@ GstOmClasses *gst_om_privacy_get_classes(GstOmPrivacy *privacy)
   return privacy->classes;
 }
 
-static gboolean every_model_ran(GstBuffer *buffer)
-{
-  gpointer state = NULL;
-  for (GstMeta *meta; (meta = gst_buffer_iterate_meta_filtered(buffer, &state, GST_OM_FRAME_META_API_TYPE));)
-    if (!((GstOmFrameMeta *)meta)->analysed || ((GstOmFrameMeta *)meta)->overloaded)
-      return FALSE;
-  return TRUE;
-}
-
 static void blur_box(GstOmCanvas *canvas, const OmBox *box, float margin)
 {
   OmRect rect = gst_om_box_cover(&(OmBox){box->x - margin * box->width, box->y - margin * box->height,
@@ -139,7 +130,7 @@ void gst_om_privacy_apply(GstOmPrivacy *privacy, GstBuffer *buffer, GstOmCanvas 
   gboolean analysed = results && results->analysed;
   gboolean missing = gst_om_classes_get_state(privacy->classes) == GST_OM_CLASSES_MISSING;
   privacy->known &= !missing;
-  if (analysed && !missing && every_model_ran(buffer))
+  if (analysed && !missing && gst_om_every_stage_analysed(buffer))
     blur_detected(privacy, canvas, results);
   else if (analysed || !privacy->trust_tracks || !blur_carried(privacy, canvas, results))
     gst_om_canvas_blur(canvas, (OmRect){0, 0, canvas->width, canvas->height},

@@ -129,6 +129,59 @@ static void test_blur(void)
   g_assert_false(blurs_whole_frame(rig));
 }
 
+/* The second stage has nothing to run on, which must not excuse a class that the first has lost. */
+static void test_blur_beside_an_idle_stage(void)
+{
+  g_autoptr(Rig) rig = rig_new(DETECT "! omtensordec name=decode ! ominfer region=objects classes=dog " DETECT
+                                      "! omtensordec ! omoverlay draw=false blur=cat",
+                               pets, faces);
+  g_assert_false(blurs_whole_frame(rig));
+  set(rig, "decode", "classes", "dog");
+  g_assert_true(blurs_whole_frame(rig));
+  rig_expect_message(rig, GST_MESSAGE_WARNING, "blurring whole frames: blur names \"cat\"");
+  g_assert_true(blurs_whole_frame(rig));
+  set(rig, "decode", "classes", "dog,cat");
+  g_assert_false(blurs_whole_frame(rig));
+  assert_quiet(rig);
+}
+
+/* The sink never leaves PAUSED, so frames are stuck in the queue and its thread holds the decoder. */
+static void test_stalled_branch(void)
+{
+  g_autoptr(Rig) rig = rig_new(DETECT "! tee name=t t. ! queue ! omtensordec name=stalled classes=cat "
+                                      "! fakesink name=paused async=false t. ! omtensordec",
+                               pets);
+  g_autoptr(GstElement) sink = gst_bin_get_by_name(GST_BIN(rig->harness->element), "paused");
+  gst_element_set_state(sink, GST_STATE_PAUSED);
+  find(rig);
+  assert_refused(rig, faces, "it does not fit stalled");
+}
+
+static GstPadProbeReturn hold_trial(GstPad *pad, GstPadProbeInfo *info, gpointer held)
+{
+  if (GST_QUERY_TYPE((GstQuery *)info->data) != GST_QUERY_CUSTOM)
+    return GST_PAD_PROBE_PASS;
+  g_atomic_int_set((int *)held, TRUE);
+  return GST_PAD_PROBE_OK;
+}
+
+static void test_stop_while_the_trial_is_blocked(void)
+{
+  static const char *const blocked[] = {"infer", "branch"};
+  for (guint i = 0; i < G_N_ELEMENTS(blocked); i++) {
+    int held = FALSE;
+    g_autoptr(Rig) rig = rig_new(DETECT "! queue name=branch ! omtensordec", pets);
+    g_autoptr(GstElement) element = gst_bin_get_by_name(GST_BIN(rig->harness->element), blocked[i]);
+    find(rig);
+    gst_pad_add_probe(element->srcpads->data, GST_PAD_PROBE_TYPE_BLOCK | GST_PAD_PROBE_TYPE_QUERY_DOWNSTREAM,
+                      hold_trial, &held, NULL);
+    g_object_set(rig->infer, "model", more_pets, NULL);
+    TEST_WAIT_UNTIL(g_atomic_int_get(&held));
+    gst_element_set_state(rig->harness->element, GST_STATE_NULL);
+    assert_quiet(rig);
+  }
+}
+
 static GstPadProbeReturn drop(GstPad *pad, GstPadProbeInfo *info, gpointer user_data)
 {
   return GST_QUERY_TYPE((GstQuery *)info->data) == GST_QUERY_CUSTOM ? GST_PAD_PROBE_DROP : GST_PAD_PROBE_OK;
@@ -165,6 +218,9 @@ int main(int argc, char **argv)
   g_test_add_func("/fit/other-source", test_other_source);
   g_test_add_func("/fit/second-stage", test_second_stage);
   g_test_add_func("/fit/blur", test_blur);
+  g_test_add_func("/fit/blur-beside-an-idle-stage", test_blur_beside_an_idle_stage);
+  g_test_add_func("/fit/stalled-branch", test_stalled_branch);
+  g_test_add_func("/fit/stop-while-the-trial-is-blocked", test_stop_while_the_trial_is_blocked);
   g_test_add_func("/fit/unasked", test_unasked);
   return g_test_run();
 }
