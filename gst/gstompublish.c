@@ -13,6 +13,7 @@
  */
 #include "gstompublish.h"
 
+#include "message.h"
 #include "publish/address.h"
 #include "publish/broker.h"
 #include "publish/file.h"
@@ -59,6 +60,8 @@ struct _GstOmPublish {
   gboolean stopping;
 
   GCancellable *cancellable; /* ends a wait for the pipe or the broker, on a flush or a stop */
+  GstBus *bus;               /* (nullable) the pipeline's, while a file is open */
+  gint saw_error;            /* atomic: on @bus */
   /* streaming thread */
   Options active;
   GstOmFile *file;
@@ -121,6 +124,44 @@ static void gst_om_publish_flush(GstOmPublish *self, guint milliseconds, GCancel
         (NULL));
 }
 
+static void gst_om_publish_note_error(GstOmPublish *self)
+{
+  g_atomic_int_set(&self->saw_error, TRUE);
+}
+
+/* A source ends the stream after an error too, and only the bus tells that from a stream without frames. */
+static void gst_om_publish_watch_bus(GstOmPublish *self)
+{
+  g_autoptr(GstObject) top = gst_object_ref(GST_OBJECT(self));
+  for (GstObject *parent; (parent = gst_object_get_parent(top)); top = parent)
+    gst_object_unref(top);
+  g_atomic_int_set(&self->saw_error, FALSE);
+  self->bus = gst_element_get_bus(GST_ELEMENT(top));
+  if (!self->bus)
+    return;
+  g_signal_connect_object(self->bus, "sync-message::error", G_CALLBACK(gst_om_publish_note_error), self,
+                          G_CONNECT_SWAPPED);
+  gst_bus_enable_sync_message_emission(self->bus);
+}
+
+static void gst_om_publish_leave_bus(GstOmPublish *self)
+{
+  if (!self->bus)
+    return;
+  gst_bus_disable_sync_message_emission(self->bus);
+  g_signal_handlers_disconnect_by_func(self->bus, gst_om_publish_note_error, self);
+  gst_clear_object(&self->bus);
+}
+
+/* After a run that succeeded, a file holds that run's results alone, even if there are none. */
+static void gst_om_publish_end_file(GstOmPublish *self)
+{
+  g_autoptr(GError) error = NULL;
+  if (self->frames == 0 && !g_atomic_int_get(&self->saw_error) &&
+      !gst_om_file_write(self->file, "", 0, self->cancellable, &error))
+    gst_om_stop_flow(GST_ELEMENT(self), error);
+}
+
 static gboolean gst_om_publish_sink_event(GstBaseTransform *transform, GstEvent *event)
 {
   GstOmPublish *self = GST_OM_PUBLISH(transform);
@@ -135,8 +176,9 @@ static gboolean gst_om_publish_sink_event(GstBaseTransform *transform, GstEvent 
     GST_OBJECT_UNLOCK(self);
     break;
   case GST_EVENT_EOS:
-    /* A file is left alone, since a source also sends this after an error, perhaps before any frame. */
-    if (self->broker)
+    if (self->file)
+      gst_om_publish_end_file(self);
+    else if (self->broker)
       gst_om_publish_flush(self, self->active.flush_timeout, self->cancellable);
     break;
   default:
@@ -184,12 +226,15 @@ static gboolean gst_om_publish_start(GstBaseTransform *transform)
   self->active = self->options;
   gboolean opened = gst_om_publish_open(self, &error);
   GST_OBJECT_UNLOCK(self);
+  if (self->file)
+    gst_om_publish_watch_bus(self);
   return opened || gst_om_filter_fail(&self->parent, error);
 }
 
 static gboolean gst_om_publish_stop(GstBaseTransform *transform)
 {
   GstOmPublish *self = GST_OM_PUBLISH(transform);
+  gst_om_publish_leave_bus(self);
   g_clear_pointer(&self->file, gst_om_file_close);
   if (!self->broker)
     return TRUE;

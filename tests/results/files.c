@@ -9,6 +9,9 @@
 
 static guint count_lines(const char *path)
 {
+  g_autofree char *text = read_text(path);
+  if (!*text)
+    return 0;
   g_auto(GStrv) lines = read_json_lines(path);
   return g_strv_length(lines);
 }
@@ -35,6 +38,22 @@ static void test_replace_and_append(void)
       gst_bus_timed_pop_filtered(GST_ELEMENT_BUS(failing->pipeline), TEST_PATIENCE, GST_MESSAGE_EOS);
   g_assert_nonnull(end);
   g_assert_cmpuint(count_lines(path), ==, 2);
+}
+
+static void test_stream_without_frames(void)
+{
+  g_autofree char *path = test_scratch_path("empty.jsonl");
+  const char *line = "videotestsrc num-buffers=%d ! ( queue ! ompublish location=%s append=%d ) ! fakesink";
+  static const struct {
+    gboolean append;
+    guint frames, lines;
+  } runs[] = {{FALSE, 0, 0}, {FALSE, 2, 2}, {TRUE, 0, 2}, {FALSE, 0, 0}};
+  for (guint i = 0; i < G_N_ELEMENTS(runs); i++) {
+    TestPipeline *pipeline = test_pipeline_new(line, runs[i].frames, path, runs[i].append);
+    test_pipeline_run(pipeline);
+    test_pipeline_free(pipeline);
+    g_assert_cmpuint(count_lines(path), ==, runs[i].lines);
+  }
 }
 
 /* Lines far longer than a pipe takes at once, until the rig stops taking frames or has had 50. */
@@ -203,6 +222,7 @@ int main(int argc, char **argv)
 {
   test_gst_init(&argc, &argv);
   g_test_add_func("/files/replace-and-append", test_replace_and_append);
+  g_test_add_func("/files/stream-without-frames", test_stream_without_frames);
   g_test_add_func("/files/shared-file", test_shared_file);
   g_test_add_func("/files/standard-output", test_standard_output);
   g_test_add_func("/files/unwritable", test_unwritable);
