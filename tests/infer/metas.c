@@ -167,6 +167,26 @@ static void test_class_numbers_leave_no_quarks(void)
                   "object");
 }
 
+static void add_regions(GstBuffer *buffer, const guint *places, guint count)
+{
+  for (guint i = 0; i < count; i++)
+    gst_buffer_add_video_region_of_interest_meta(buffer, "theirs", places[i] * 10, 0, 8, 8);
+}
+
+/* The search for a region's object starts where the last one ended, and must still miss none. */
+static void test_regions_are_adopted_once(void)
+{
+  g_autoptr(OmResults) results = om_results_new(100, 100);
+  g_autoptr(GstBuffer) first = gst_buffer_new(), second = gst_buffer_new();
+  add_regions(first, (guint[]){0, 1, 2, 3, 4}, 5);
+  g_assert_cmpuint(gst_om_buffer_adopt_regions(first, results), ==, 5);
+  g_assert_cmpuint(gst_om_buffer_adopt_regions(first, results), ==, 0);
+  add_regions(second, (guint[]){4, 3, 8, 3, 0, 2, 9, 1}, 8);
+  g_assert_cmpuint(gst_om_buffer_adopt_regions(second, results), ==, 2);
+  g_assert_cmpfloat(om_results_get_object(results, 5)->box.x + om_results_get_object(results, 6)->box.x, ==,
+                    170);
+}
+
 int main(int argc, char **argv)
 {
   rig_init(&argc, &argv);
@@ -179,5 +199,6 @@ int main(int argc, char **argv)
   g_test_add_func("/metas/tee-after-results", test_tee_after_results);
   g_test_add_func("/metas/mirror-follows-edits", test_mirror_follows_edits);
   g_test_add_func("/metas/class-numbers-leave-no-quarks", test_class_numbers_leave_no_quarks);
+  g_test_add_func("/metas/regions-are-adopted-once", test_regions_are_adopted_once);
   return g_test_run();
 }

@@ -7,3 +7,8 @@ foreach name, deps : {'count': [], 'files': [], 'mqtt': dependency('libmosquitto
       dependencies: [gst_test_dep, json_dep, deps]),
     depends: gstom, suite: 'results', kwargs: test_kwargs)
 endforeach
+
+test('lettering',
+  executable('test-lettering', 'lettering.c', '../../gst/overlay/lettering.c',
+    include_directories: '../../gst', dependencies: plugin_deps),
+  suite: 'results', kwargs: test_kwargs)

@@ -5,6 +5,7 @@
 #include <mosquitto.h>
 #include <signal.h>
 #include <sys/prctl.h>
+#include <unistd.h>
 
 #define COUNT "omcount lines=door:0,0.5,1,0.5 ! "
 #define PATIENT " flush-timeout=120000"
@@ -254,6 +255,28 @@ static void test_dead_broker(void)
   }
 }
 
+/* The kernel sends this to the thread that writes to a closed connection. */
+static void test_pipe_signal(void)
+{
+  g_autoptr(Broker) broker = broker_new("allow_anonymous true");
+  g_autoptr(Rig) rig = rig_new("ompublish location=mqtt://127.0.0.1:%u/t" PATIENT, broker->port);
+  rig_feed(rig, NULL);
+  receive_frame(broker, 0);
+  /* Some releases of libmosquitto ignore it for the whole process. */
+  void (*previous)(int) = signal(SIGPIPE, SIG_DFL);
+  guint signalled = 0;
+  g_autoptr(GDir) threads = g_dir_open("/proc/self/task", 0, NULL);
+  for (const char *id; (id = g_dir_read_name(threads));) {
+    g_autofree char *path = g_build_filename("/proc/self/task", id, "comm", NULL), *name = NULL;
+    if (g_file_get_contents(path, &name, NULL, NULL) && g_str_equal(name, "om-mqtt\n"))
+      signalled += tgkill(getpid(), g_ascii_strtoll(id, NULL, 10), SIGPIPE) == 0;
+  }
+  g_assert_cmpuint(signalled, >, 0);
+  rig_feed(rig, NULL);
+  receive_frame(broker, 1);
+  g_assert_true(signal(SIGPIPE, previous) != SIG_ERR);
+}
+
 static void expect_delivery(Rig *rig)
 {
   rig_feed(rig, NULL);
@@ -367,6 +390,7 @@ int main(int argc, char **argv)
   g_test_add_func("/mqtt/broker-restart", test_broker_restart);
   g_test_add_func("/mqtt/restart-during-an-outage", test_restart_during_an_outage);
   g_test_add_func("/mqtt/dead-broker", test_dead_broker);
+  g_test_add_func("/mqtt/pipe-signal", test_pipe_signal);
   g_test_add_func("/mqtt/credentials", test_credentials);
   g_test_add_func("/mqtt/tls", test_tls);
   g_test_add_func("/mqtt/bad-settings", test_bad_settings);
