@@ -61,7 +61,7 @@ static const Property properties[] = {
      "CPU cores that the model may occupy at once (0 = all that the process may use)", G_TYPE_UINT,
      .maximum = 1024},
     {"instances", "Instances", FIELD(instances),
-     "Copies of the model on each NPU (0 = as many as measure faster)", G_TYPE_UINT, .maximum = 64},
+     "Copies of the model on each NPU (0 = as many as measure faster)", G_TYPE_UINT, .maximum = 16},
     {"precision", "Precision", FIELD(precision), "The arithmetic of the CPU engine", G_TYPE_ENUM,
      .enum_name = "GstOmPrecision", .values = precisions},
     {"stream-name", "Stream name", FIELD(stream_name),
