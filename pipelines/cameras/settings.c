@@ -1,5 +1,6 @@
 #include "settings.h"
 
+#include <gio/gio.h>
 #include <om/text.h>
 
 #define FORMAT_VERSION "1"
@@ -14,6 +15,7 @@ static void clear_settings(gpointer data)
   g_free(settings->source.uri);
   g_free(settings->source.username);
   g_free(settings->source.password);
+  g_free(settings->source.ca_file);
   steps_clear(&settings->steps);
 }
 
@@ -31,7 +33,7 @@ gboolean source_settings_equal(const SourceSettings *a, const SourceSettings *b)
 {
   return g_str_equal(a->uri, b->uri) && g_strcmp0(a->username, b->username) == 0 &&
          g_strcmp0(a->password, b->password) == 0 && a->timeout == b->timeout && a->latency == b->latency &&
-         a->udp == b->udp;
+         a->udp == b->udp && g_strcmp0(a->ca_file, b->ca_file) == 0;
 }
 
 /* @better: (nullable) */
@@ -77,6 +79,16 @@ static gboolean read_password(SourceSettings *source, const Entry *entry, const 
   return TRUE;
 }
 
+static gboolean read_ca_file(SourceSettings *source, const Entry *entry, const char *folder, GError **error)
+{
+  source->ca_file = g_canonicalize_filename(entry->value, folder);
+  g_autoptr(GError) cause = NULL;
+  g_autolist(GTlsCertificate) certificates = g_tls_certificate_list_new_from_file(source->ca_file, &cause);
+  if (cause)
+    return entry_fail(entry, error, "%s", cause->message);
+  return certificates || entry_fail(entry, error, "holds no certificate; give a PEM file");
+}
+
 static gboolean read_milliseconds(guint *number, guint least, const Entry *entry, GError **error)
 {
   guint64 value;
@@ -98,6 +110,8 @@ static gboolean read_entry(CameraSettings *settings, const Entry *entry, const c
   }
   if (g_str_equal(entry->key, "password-file"))
     return empty || read_password(source, entry, folder, error);
+  if (g_str_equal(entry->key, "ca-file"))
+    return empty || read_ca_file(source, entry, folder, error);
   if (g_str_equal(entry->key, "timeout"))
     return empty || read_milliseconds(&source->timeout, 500, entry, error);
   if (g_str_equal(entry->key, "latency"))

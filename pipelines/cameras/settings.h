@@ -9,6 +9,7 @@
 typedef struct {
   char *uri;                 /* secret, as its path or query may hold a token */
   char *username, *password; /* (nullable) */
+  char *ca_file;             /* (nullable) an absolute path */
   guint timeout, latency;    /* milliseconds */
   gboolean udp;
 } SourceSettings;

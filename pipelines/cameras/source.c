@@ -1,5 +1,6 @@
 #include "source.h"
 
+#include <gio/gio.h>
 #include <gst/app/app.h>
 #include <gst/video/video.h>
 
@@ -17,6 +18,7 @@ struct Source {
   gint64 offset; /* from the stream's timestamps to the monotonic clock */
   gboolean has_video;
   gint awaits_packets; /* atomic: RTSP, until the first one comes */
+  gint untrusted;      /* atomic: RTSP, its certificate was refused */
 };
 
 static gboolean is_video_stream(GstElement *rtspsrc, guint index, GstCaps *caps, gpointer unused)
@@ -27,6 +29,14 @@ static gboolean is_video_stream(GstElement *rtspsrc, guint index, GstCaps *caps,
 static void note_packets(GstElement *rtspsrc, GstPad *pad, Source *self)
 {
   g_atomic_int_set(&self->awaits_packets, FALSE);
+}
+
+/* Called only for a certificate that has failed verification. */
+static gboolean refuse_certificate(GstElement *rtspsrc, GTlsConnection *connection,
+                                   GTlsCertificate *certificate, GTlsCertificateFlags faults, Source *self)
+{
+  g_atomic_int_set(&self->untrusted, TRUE);
+  return FALSE;
 }
 
 static void set_up_receiver(GstElement *decoder, GObject *receiver, Source *self)
@@ -42,6 +52,11 @@ static void set_up_receiver(GstElement *decoder, GObject *receiver, Source *self
   g_signal_connect(receiver, "select-stream", G_CALLBACK(is_video_stream), NULL);
   g_signal_connect(receiver, "pad-added", G_CALLBACK(note_packets), self);
   g_atomic_int_set(&self->awaits_packets, TRUE);
+  g_signal_connect(receiver, "accept-certificate", G_CALLBACK(refuse_certificate), self);
+  if (settings->ca_file) {
+    g_autoptr(GTlsDatabase) authorities = g_tls_file_database_new(settings->ca_file, NULL);
+    g_object_set(receiver, "tls-database", authorities, NULL);
+  }
 }
 
 /* Only the first video links. */
@@ -98,6 +113,9 @@ static char *explain(Source *self, const GError *cause)
 {
   gboolean lacks_plugin = g_error_matches(cause, GST_CORE_ERROR, GST_CORE_ERROR_MISSING_PLUGIN) ||
                           g_error_matches(cause, GST_STREAM_ERROR, GST_STREAM_ERROR_CODEC_NOT_FOUND);
+  if (g_atomic_int_get(&self->untrusted))
+    return g_strdup(
+        "its certificate is not trusted; check ca-file, and that the host in uri is the one it names");
   if (g_error_matches(cause, GST_RESOURCE_ERROR, GST_RESOURCE_ERROR_NOT_AUTHORIZED))
     return g_strdup("the login was refused; check the user name and password");
   if (g_error_matches(cause, GST_RESOURCE_ERROR, GST_RESOURCE_ERROR_NOT_FOUND))

@@ -114,9 +114,10 @@ gboolean steps_set(Steps *steps, const Entry *entry, const char *folder, GError 
   while (step < N_STEPS && !g_str_equal(parts[0], kinds[step].name))
     step++;
   if (step == N_STEPS || !parts[1])
-    return entry_fail(entry, error,
-                      "no such key; there are uri, username, password-file, timeout, latency, transport, and "
-                      "STEP.PROPERTY for the steps infer, decode, track, infer2, decode2, count and publish");
+    return entry_fail(
+        entry, error,
+        "no such key; there are uri, username, password-file, ca-file, timeout, latency, transport, and "
+        "STEP.PROPERTY for the steps infer, decode, track, infer2, decode2, count and publish");
   GParamSpec *spec = find_property(step, parts[1], entry, error);
   if (!spec || !*entry->value)
     return spec != NULL;

@@ -150,6 +150,22 @@ def test_totals_survive_a_failed_step():
         cameras.stop()
 
 
+def test_failed_step_restarts_no_other_camera():
+    full, free = Server("full"), Server("free")
+    cameras = Cameras(
+        f"{write_spot_model()}{PATIENT}"
+        + full.sections("publish.location=/dev/full")
+        + free.sections("publish.location=-")
+    )
+    assert "No space left on device" in cameras.wait_for_log(r"\[camera full\] down: (.*)")[1]
+    wait_for(lambda: cameras.metric("om_camera_failures_total")["full"] >= 2)
+    cameras.wait_for_more(["free"], 5)
+    assert cameras.metric("om_camera_failures_total")["free"] == 0
+    cameras.stop()
+    frames = cameras.frames["free"]
+    assert is_whole(frames) and [frame["frame"] for frame in frames] == list(range(len(frames)))
+
+
 def test_blocked_output_holds_up_no_other_camera():
     fast, slow = Server("blocked", rate=200), Server("free")
     os.mkfifo("pipe")

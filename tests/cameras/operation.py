@@ -14,7 +14,19 @@ from pathlib import Path
 from unittest import mock
 from urllib.parse import quote
 
-from rig import DOOR, Cameras, Server, clip_index, follow, kill, launch, spawn, wait_for, write_spot_model
+from rig import (
+    DOOR,
+    Cameras,
+    Server,
+    clip_index,
+    follow,
+    kill,
+    launch,
+    make_certificate,
+    spawn,
+    wait_for,
+    write_spot_model,
+)
 from tap import cleanup, main
 
 PASSWORD = "s3/cr@t #%"
@@ -136,6 +148,27 @@ def test_transport_that_the_camera_lacks():
     for name, advice in ("tcp", "UDP; try transport=tcp"), ("udp", "TCP; try transport=udp"):
         assert cameras.wait_for_log(rf"\[camera {name}\] down: (.*)")[1] == f"no video comes over {advice}"
     cameras.stop()
+
+
+def test_tls():
+    server = Server("gate", certificate=make_certificate("camera.pem"))
+    misnamed = Server("gate", certificate=make_certificate("other.pem", "127.0.0.2"))
+    refused = {
+        "unknown": (server, ""),
+        "wrong-authority": (server, "ca-file=other.pem"),
+        "wrong-host": (misnamed, "ca-file=other.pem"),
+    }
+    cameras = Cameras(
+        f"{write_spot_model()}publish.location=-\ninfer.overload=block\ntimeout=60000\n"
+        + server.sections("ca-file=camera.pem")
+        + "".join(section(host, name, key, path="gate") for name, (host, key) in refused.items())
+    )
+    for name in refused:
+        reason = cameras.wait_for_log(rf"\[camera {name}\] down: (.*)")[1]
+        assert reason.startswith("its certificate is not trusted"), reason
+    cameras.wait_for_more(["gate"], 10)
+    cameras.stop()
+    assert set(cameras.frames) == {"gate"} and cameras.frames["gate"][-1]["objects"]
 
 
 def test_missing_decoder_is_not_blamed_on_the_transport():

@@ -72,10 +72,20 @@ def free_port():
         return probe.getsockname()[1]
 
 
+def make_certificate(path, address="127.0.0.1"):
+    """Self-signed, as a camera's is. Returns: its path."""
+    key = f"-newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -keyout {path}.key"
+    command = f"openssl req -x509 {key} -subj /CN={path} -addext subjectAltName=IP:{address} -out {path}"
+    subprocess.run(command.split(), check=True, capture_output=True)
+    return path
+
+
 class Server:
-    def __init__(self, *names, rate=15, login=(), udp=False):
+    def __init__(self, *names, rate=15, login=(), udp=False, certificate=None):
         self.names, self.port = names, 0
         self.arguments = [f"--rate={rate}", *(["--login", *login] if login else []), *["--udp"] * udp, *names]
+        self.arguments += [f"--certificate={certificate}"] if certificate else []
+        self.scheme = "rtsps" if certificate else "rtsp"
         self.start()
 
     def start(self, launcher=()):
@@ -89,7 +99,7 @@ class Server:
         print(name, mode, file=self.process.stdin, flush=True)
 
     def uri(self, name):
-        return f"rtsp://127.0.0.1:{self.port}/{name}"
+        return f"{self.scheme}://127.0.0.1:{self.port}/{name}"
 
     def sections(self, *keys):
         return "".join("\n".join([f"[camera {n}]", f"uri={self.uri(n)}", *keys, ""]) for n in self.names)

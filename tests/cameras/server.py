@@ -18,7 +18,7 @@ from rig import CLIP_FRAMES, FIRST_CENTRE, STEP
 gi.require_version("Gst", "1.0")
 gi.require_version("GstRtsp", "1.0")
 gi.require_version("GstRtspServer", "1.0")
-from gi.repository import GLib, Gst, GstRtsp, GstRtspServer  # noqa: E402
+from gi.repository import Gio, GLib, Gst, GstRtsp, GstRtspServer  # noqa: E402
 
 H264 = "video/x-h264,stream-format=byte-stream,alignment=au"
 KEY_INTERVAL = 5
@@ -76,6 +76,15 @@ def require_login(server, login):
     server.set_auth(auth)
 
 
+def require_tls(server, path):
+    anyone = GstRtspServer.RTSPToken()
+    anyone.set_string("media.factory.role", "user")
+    auth = GstRtspServer.RTSPAuth()
+    auth.set_default_token(anyone)
+    auth.set_tls_certificate(Gio.TlsCertificate.new_from_files(path, f"{path}.key"))
+    server.set_auth(auth)
+
+
 def make_factory(name):
     factory = GstRtspServer.RTSPMediaFactory()
     factory.set_launch(f"( appsrc name=feed format=time caps={H264} ! rtph264pay name=pay0 )")
@@ -97,6 +106,7 @@ parser = argparse.ArgumentParser(description=__doc__)
 parser.add_argument("--port", default="0")
 parser.add_argument("--rate", type=float, default=15)
 parser.add_argument("--login", nargs=2)
+parser.add_argument("--certificate", help="serve TLS with this PEM file, and its key in FILE.key")
 parser.add_argument("--udp", action="store_true", help="offer UDP alone, and not TCP")
 parser.add_argument("names", nargs="+")
 options = parser.parse_args()
@@ -109,6 +119,8 @@ loopback.add_range("127.0.0.1", "127.0.0.1", 20000, 30000, 0)
 server = GstRtspServer.RTSPServer(address="127.0.0.1", service=options.port, backlog=64)
 if options.login:
     require_login(server, options.login)
+elif options.certificate:
+    require_tls(server, options.certificate)
 for camera in options.names:
     server.get_mount_points().add_factory(f"/{camera}", make_factory(camera))
 assert server.attach()

@@ -13,7 +13,18 @@ import onnx
 from container import Graph
 from manual import ROOT, read_sections
 from materials import WITH_CANN, WITH_NPU, run, start, write_compiled_without_values, write_onnx
-from rig import PATIENCE, Cameras, Server, free_port, launch, start_mosquitto, wait_for, write_spot_model
+from rig import (
+    Cameras,
+    Server,
+    follow,
+    free_port,
+    kill,
+    launch,
+    make_certificate,
+    start_mosquitto,
+    wait_for,
+    write_spot_model,
+)
 from tap import Skip, cleanup, run_tests
 
 SOURCE = "gst-launch-1.0 videotestsrc num-buffers=3 pattern=white"
@@ -22,7 +33,13 @@ FOUND = f"{SPOT} ! omtensordec"
 
 
 def printed(script, **variables):
-    return start(script, stderr=subprocess.STDOUT, **variables).communicate(timeout=PATIENCE)[0]
+    """gst-launch-1.0 prints an error that comes before its main loop runs, but may then wait for ever."""
+    process, lines = start(script, stderr=subprocess.STDOUT, **variables), []
+    reader = follow(process.stdout, lines.append)
+    wait_for(lambda: not reader.is_alive() or any("doesn't want to preroll" in line for line in lines))
+    reader.join(2)
+    kill(process)
+    return "".join(lines)
 
 
 def play(elements, **variables):
@@ -186,10 +203,12 @@ def provoke_results():
 
 def provoke_cameras():
     locked, server = Server("gate", login=("admin", "secret")), Server("gate")
+    secure = Server("gate", certificate=make_certificate("camera.pem"))
     mute = cleanup.enter_context(socket.create_server(("127.0.0.1", 0))).getsockname()[1]
     sections = {
         "off": f"uri=rtsp://127.0.0.1:{closed_port()}/gate",
         "locked": f"uri={locked.uri('gate')}",
+        "untrusted": f"uri={secure.uri('gate')}",
         "lost": f"uri={server.uri('elsewhere')}",
         "mute": f"uri=rtsp://127.0.0.1:{mute}/gate\ntimeout=500",
         "udp": f"uri={server.uri('gate')}\ntransport=udp",
