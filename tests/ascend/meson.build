@@ -11,13 +11,12 @@ ascend_rig_dep = declare_dependency(
 stand_ins = custom_target('stand-ins', output: 'stand-ins.stamp', command: ['touch', '@OUTPUT@'],
   depends: [fake_acl, fake_atc])
 
-# Those in the suite `device` also run on real hardware, where compiling takes minutes for each model.
-device_kwargs = test_kwargs + {'timeout': 7200}
+# Those in the suite `device` also run on real hardware.
 foreach name, on_hardware : {'device': true, 'compiled': true, 'backend': false, 'faults': false, 'compile': false}
   test('ascend-' + name, executable('test-ascend-' + name, name + '.c', dependencies: ascend_rig_dep),
     suite: on_hardware ? ['ascend', 'device'] : 'ascend',
     depends: stand_ins,
-    kwargs: on_hardware ? device_kwargs : test_kwargs)
+    kwargs: test_kwargs)
 endforeach
 test('stand-in', executable('test-stand-in', 'rules.c', dependencies: ascend_rig_dep, link_with: fake_acl),
   suite: 'ascend', depends: fake_atc, kwargs: test_kwargs)
@@ -29,5 +28,5 @@ if get_option('gstreamer') and get_option('b_sanitize') == 'none'
   test('ascend-pipelines', find_program('pipelines.py'),
     suite: ['ascend', 'device'],
     depends: [stand_ins, gstom, omtool],
-    kwargs: device_kwargs + {'args': [fake_acl_folder]})
+    kwargs: test_kwargs + {'args': [fake_acl_folder]})
 endif
