@@ -71,7 +71,7 @@ def test_mistakes():
         ("absent.mp4 spot.om", 1, "there is no video absent.mp4"),
         ("absent.onnx", 1, "there is no model absent.onnx"),
         ("spot.labels spot.om extra", 2, "PROPERTY=VALUE"),
-        ("spot.om spot.labels", 1, "the pipeline stopped"),
+        ("spot.labels spot.om family=none", 1, "the pipeline stopped"),
         ("--help", 0, "PROPERTY=VALUE"),
     ]:
         process = start(f"pipelines/demo {arguments}", stderr=subprocess.STDOUT)
