@@ -6,5 +6,5 @@ test('lift-limits', find_program('limits.py'), suite: ['lift', 'limits'], depend
   kwargs: test_kwargs + {'args': [get_option('b_sanitize')]})
 
 test('lift-real-files', find_program('real_files.py'), suite: 'lift', depends: omtool,
-  kwargs: test_kwargs + {'args': [meson.build_root() / 'tests' / 'fake-acl',
+  kwargs: test_kwargs + {'args': [meson.project_build_root() / 'tests' / 'fake-acl',
                                   get_option('gstreamer').to_string()]})
