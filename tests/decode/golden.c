@@ -19,6 +19,9 @@ typedef struct {
   gboolean coarse;
   /* videoconvert rounds down, and that tint takes an object just above the threshold below it. */
   gboolean minds_tint;
+  /* One of its objects is nearer to the threshold than its score may stray, and halving the chroma can take
+   * it below. From NV12 it is looked for there too. */
+  gboolean borderline;
 } Detector;
 
 static const Detector detectors[] = {
@@ -29,7 +32,7 @@ static const Detector detectors[] = {
     {"fastestdet", "", "street", TRUE},
     {"yolov5n_fp16", "family=yolov5", "street"},
     {"yolov8n_qdq", "", "street", TRUE, TRUE},
-    {"yolov8n_int8", "", "street", .minds_tint = TRUE},
+    {"yolov8n_int8", "", "street", .minds_tint = TRUE, .borderline = TRUE},
     {"deimv2_atto", "", "street", TRUE},
     {"yunet_dynamic", "input-size=320x256", "faces", .minds_tint = TRUE},
 };
@@ -101,6 +104,8 @@ static JsonNode *load_golden(const char *name, const char *still)
 static void assert_golden(const OmResults *results, JsonNode *golden, float min_iou, double tolerance)
 {
   JsonArray *objects = json_object_get_array_member(json_node_get_object(golden), "objects");
+  const double threshold = json_object_get_double_member(json_node_get_object(golden), "threshold");
+  guint expected_above = 0, found_above = 0;
   for (guint i = 0; i < json_array_get_length(objects); i++) {
     JsonObject *expected = json_array_get_object_element(objects, i);
     JsonArray *numbers = json_object_get_array_member(expected, "box");
@@ -115,8 +120,11 @@ static void assert_golden(const OmResults *results, JsonNode *golden, float min_
     g_assert_cmpfloat(om_box_iou(&nearest->box, &box), >=, min_iou);
     g_assert_cmpfloat(fabs(nearest->score - json_object_get_double_member(expected, "score")), <=, tolerance);
     g_assert_cmpstr(nearest->label, ==, json_object_get_string_member(expected, "label"));
+    expected_above += nearest->score >= threshold;
   }
-  g_assert_cmpuint(results->objects->len, ==, json_array_get_length(objects));
+  for (guint k = 0; k < results->objects->len; k++)
+    found_above += om_results_get_object(results, k)->score >= threshold;
+  g_assert_cmpuint(found_above, ==, expected_above);
 }
 
 static char *convert(const char *model)
@@ -135,12 +143,14 @@ static void check_still(const Detector *detector, const char *model, const char 
   g_autoptr(JsonNode) golden = load_golden(detector->name, still);
   if (!golden)
     return;
+  const double tolerance = detector->coarse ? 0.18 : 0.07,
+               below = detector->borderline && source != RGB ? tolerance : 0;
   char number[G_ASCII_DTOSTR_BUF_SIZE];
   g_ascii_dtostr(number, sizeof number,
-                 json_object_get_double_member(json_node_get_object(golden), "threshold"));
+                 json_object_get_double_member(json_node_get_object(golden), "threshold") - below);
   g_autofree char *threshold = g_strconcat("threshold=", number, NULL);
   g_autoptr(OmResults) results = run(make_source(source, still), model, detector->settings, threshold);
-  assert_golden(results, golden, 0.8f, detector->coarse ? 0.18 : 0.07);
+  assert_golden(results, golden, 0.8f, tolerance);
 }
 
 static void test_detector(gconstpointer data)
