@@ -69,7 +69,7 @@ def closed_port():
 
 def provoke_building_a_pipeline():
     write_spot_model()
-    launch("audiotestsrc num-buffers=9 ! wavenc ! filesink location=sound.wav")
+    launch("audiotestsrc num-buffers=9 ! matroskamux ! filesink location=sound.mka")
     mistakes = [
         f"jpegenc ! {SPOT}",
         f"fakesink filesrc location=spot.om ! {SPOT}",
@@ -84,7 +84,8 @@ def provoke_building_a_pipeline():
         f"video/x-raw,format=GRAY8,width=40000,height=2 ! {SPOT}",
     ]
     outputs = [play(elements) for elements in mistakes]
-    outputs.append(printed(f"gst-launch-1.0 filesrc location=sound.wav ! decodebin ! {SPOT} ! fakesink"))
+    # Through decodebin, this error now and then never reaches gst-launch-1.0.
+    outputs.append(printed(f"gst-launch-1.0 filesrc location=sound.mka ! matroskademux ! {SPOT} ! fakesink"))
     return outputs + without_the_plugin() + changed_geometry()
 
 
