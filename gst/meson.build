@@ -25,7 +25,3 @@ gstom = shared_module('gstom', plugin_sources,
 
 devenv.prepend('GST_PLUGIN_PATH', meson.current_build_dir())
 devenv.set('GST_REGISTRY', meson.current_build_dir() / 'registry.bin')
-# GStreamer's plugin scanner is not built with the sanitizer that the plugin brings along.
-if get_option('b_sanitize').contains('address')
-  devenv.set('ASAN_OPTIONS', 'verify_asan_link_order=0')
-endif

@@ -4,6 +4,14 @@ test_support_dep = declare_dependency(
   include_directories: 'support')
 
 devenv.prepend('PYTHONPATH', meson.current_source_dir() / 'support')
+devenv.set('OM_TEST_SANITIZE', get_option('b_sanitize'))
+if get_option('b_sanitize').contains('address')
+  devenv.set('ASAN_OPTIONS', ':'.join([
+    'verify_asan_link_order=0', # GStreamer's plugin scanner lacks the sanitizer that the plugin brings along
+    'intercept_strstr=0', # it reads the whole text in each call, which makes splitting quadratic
+    'intercept_tls_get_addr=0', # the leak check can crash on its guess at a loaded module's thread-local data
+  ]))
+endif
 
 # For every test(): a GLib test program, or a script that prints TAP. tests/run adds OM_TEST_DATA.
 test_kwargs = {'protocol': 'tap', 'env': devenv, 'timeout': 300,

@@ -1,24 +1,12 @@
 #!/usr/bin/env python3
-"""Compiled files on either side of the lifter's limits, with 1 GB and 10 s of processor time.
-
-The argument is the build's sanitizers, with which the caps cannot apply.
-"""
-
-import resource
-import sys
+"""Compiled files on either side of the lifter's limits, with 1 GB and 10 s of processor time."""
 
 import numpy as np
 from container import Graph, Tensor, kernel, put
-from omtool import omtool
+from omtool import cap, omtool
 from tap import main
 
 X = np.ones((1, 1, 2, 2), "f4")
-
-
-def cap():
-    if sys.argv[1] == "none":
-        resource.setrlimit(resource.RLIMIT_DATA, (10**9, 10**9))
-        resource.setrlimit(resource.RLIMIT_CPU, (10, 10))
 
 
 def run(graph, folder, says=()):

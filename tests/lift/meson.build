@@ -3,7 +3,7 @@ foreach name : ['operators', 'fusion', 'structure', 'compare']
 endforeach
 
 test('lift-limits', find_program('limits.py'), suite: ['lift', 'limits'], depends: omtool,
-  kwargs: test_kwargs + {'args': [get_option('b_sanitize')]})
+  kwargs: test_kwargs)
 
 test('lift-real-files', find_program('real_files.py'), suite: 'lift', depends: omtool,
   kwargs: test_kwargs + {'args': [meson.project_build_root() / 'tests' / 'fake-acl',

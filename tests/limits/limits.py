@@ -1,10 +1,6 @@
 #!/usr/bin/env python3
-"""Gives omtool files on either side of the limits in docs/limits.md, with 1 GB and 10 s of processor time.
+"""Gives omtool files on either side of the limits in docs/limits.md, with 1 GB and 10 s of processor time."""
 
-The argument is the build's sanitizers, with which the caps cannot apply.
-"""
-
-import resource
 import struct
 import sys
 from pathlib import Path
@@ -15,21 +11,14 @@ from onnx.helper import make_node as node
 
 sys.path.insert(0, str(Path(__file__).resolve().parent.parent / "lift"))
 from container import Graph, put  # noqa: E402
-from omtool import omtool  # noqa: E402
+from omtool import CAN_CAP, cap, omtool  # noqa: E402
 from tap import Skip, main  # noqa: E402
 
-CAPPED = sys.argv[1] == "none"
 X = np.ones((1, 1, 2, 2), "f4")
 
 
-def cap():
-    if CAPPED:
-        resource.setrlimit(resource.RLIMIT_DATA, (10**9, 10**9))
-        resource.setrlimit(resource.RLIMIT_CPU, (10, 10))
-
-
 def need_cap():
-    if not CAPPED:
+    if not CAN_CAP:
         raise Skip("memory cannot be capped under a sanitizer")
 
 
@@ -89,7 +78,7 @@ def test_file_size(folder):
     with open(folder / "model", "wb") as file:
         file.truncate(17 << 30)
         run(folder, None, "limit of 16 GiB")
-        if CAPPED:
+        if CAN_CAP:
             file.truncate(2 << 30)
             run(folder, None, "Could not allocate")
 

@@ -1,5 +1,6 @@
 /* The overlay's cache of rendered text. */
 #include "overlay/lettering.h"
+#include "gst-pipeline.h"
 
 #define SIZE 100
 #define CROWD 200
@@ -35,7 +36,7 @@ static void test_crowd(void)
 
 int main(int argc, char **argv)
 {
-  g_test_init(&argc, &argv, NULL);
+  test_gst_init(&argc, &argv);
   g_test_add_func("/lettering/crowd", test_crowd);
   return g_test_run();
 }

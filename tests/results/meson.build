@@ -10,5 +10,5 @@ endforeach
 
 test('lettering',
   executable('test-lettering', 'lettering.c', '../../gst/overlay/lettering.c',
-    include_directories: '../../gst', dependencies: plugin_deps),
+    include_directories: '../../gst', dependencies: [plugin_deps, gst_test_dep]),
   suite: 'results', kwargs: test_kwargs)

@@ -1,6 +1,18 @@
 """Calls the omtool on PATH, which in a test is the build's own."""
 
+import os
+import resource
 import subprocess
+
+# A sanitizer reserves terabytes, and is slow.
+CAN_CAP = os.environ.get("OM_TEST_SANITIZE", "none") == "none"
+
+
+def cap():
+    """For preexec_fn: 1 GB and 10 s of processor time."""
+    if CAN_CAP:
+        resource.setrlimit(resource.RLIMIT_DATA, (10**9, 10**9))
+        resource.setrlimit(resource.RLIMIT_CPU, (10, 10))
 
 
 def omtool(*arguments, status=0, says=(), **options):
