@@ -1,7 +1,13 @@
 #!/usr/bin/env python3
-"""How loading, running and memory grow from 4,000 ONNX nodes to 40,000. `tests/soak/growth` runs it."""
+"""How loading, running and memory grow from 400 ONNX nodes to 4,000 and 40,000. `tests/soak/growth` runs it.
 
+Time takes a step where the plan outgrows the processor's cache, so the work is judged by its instructions.
+"""
+
+import itertools
 import json
+import re
+import subprocess
 import sys
 
 import numpy as np
@@ -11,8 +17,8 @@ from onnx import helper, numpy_helper
 from tap import scratch
 
 SHAPE = [1, 16, 16, 16]
-# How many times the linear figure is clearly worse than linear. A longer plan also outgrows the caches.
-TOLERANCE = 2
+# How many times the linear figure is clearly worse than linear.
+TOLERANCE = 1.5
 
 
 def write_model(count):
@@ -32,19 +38,28 @@ def write_model(count):
     onnx.save(helper.make_model(graph, opset_imports=[helper.make_opsetid("", 18)]), "model.onnx")
 
 
+def count_instructions():
+    """Millions, to load the model and run it once."""
+    np.save("x.npy", np.ones(SHAPE, "f4"))
+    command = "valgrind --tool=callgrind omtool run model.onnx --device cpu --threads 1 -i x.npy -o ."
+    done = subprocess.run(command.split(), capture_output=True, text=True, check=True)
+    return int(re.search(r"Collected : (\d+)", done.stderr)[1]) / 1e6
+
+
 def measure(count):
     write_model(count)
     command = "bench model.onnx --json --device cpu --threads 1 --batch 1 --seconds 0.2".split()
     reports = [json.loads(omtool(*command).stdout) for _ in range(3)]
     best = np.min([[r["load_ms"], r["alone"]["p50_ms"], r["peak_memory_mb"]] for r in reports], axis=0)
-    print("{:7} {:9.1f} {:9.2f} {:9.1f}".format(count, *best))
-    return best
+    figures = np.append(best, count_instructions())
+    print(f"{count:9}", *(f"{figure:12.2f}" for figure in figures))
+    return figures
 
 
 with scratch():
-    print("  nodes   load ms    run ms memory MB")
-    empty, usual, many = map(measure, (4, 4000, 40_000))
-ratios = (many - empty) / (usual - empty)
-for what, ratio in zip(["time to load", "time to run", "memory"], ratios, strict=True):
-    print(f"{'10x nodes: ' + what:41} {ratio:5.2f}x, where linear is 10x")
-sys.exit(int(max(ratios) > 10 * TOLERANCE))
+    print("    nodes      load ms       run ms    memory MB   M instr.")
+    empty, *sizes = map(measure, (4, 400, 4000, 40_000))
+steps = np.array([(more - empty) / (fewer - empty) for fewer, more in itertools.pairwise(sizes)])
+for ratios in steps:
+    print("10x nodes", *(f"{ratio:11.1f}x" for ratio in ratios))
+sys.exit(int(steps[:, 2:].max() > 10 * TOLERANCE))
