@@ -133,21 +133,31 @@ static int write_regular(GstOmFile *file, const char *data, size_t size)
   return 0;
 }
 
+/* Returns: FALSE if it was cancelled first. */
+static gboolean wait_for_room(int fd, GCancellable *cancellable)
+{
+  GPollFD waits[] = {{fd, G_IO_OUT}, {-1}};
+  /* The cancellable makes a descriptor for each wait, which most messages can do without. */
+  if (g_poll(waits, 1, 0) > 0)
+    return TRUE;
+  g_cancellable_make_pollfd(cancellable, &waits[1]);
+  while (g_poll(waits, G_N_ELEMENTS(waits), -1) < 0)
+    continue;
+  g_cancellable_release_fd(cancellable);
+  return waits[0].revents != 0;
+}
+
 static int write_stream(GstOmFile *file, const char *data, size_t size, GCancellable *cancellable)
 {
   sigset_t pipe_signal, previous;
   sigemptyset(&pipe_signal);
   sigaddset(&pipe_signal, SIGPIPE);
   pthread_sigmask(SIG_BLOCK, &pipe_signal, &previous);
-  GPollFD waits[] = {{file->fd, G_IO_OUT}, {-1}};
-  g_cancellable_make_pollfd(cancellable, &waits[1]);
 
   int number = 0;
   size_t done = 0;
   while (done < size && !number) {
-    if (g_poll(waits, G_N_ELEMENTS(waits), -1) < 0)
-      continue;
-    if (!waits[0].revents) {
+    if (!wait_for_room(file->fd, cancellable)) {
       number = ECANCELED;
       break;
     }
@@ -164,7 +174,6 @@ static int write_stream(GstOmFile *file, const char *data, size_t size, GCancell
     g_bytes_unref(file->unfinished);
     file->unfinished = rest;
   }
-  g_cancellable_release_fd(cancellable);
   if (number == EPIPE)
     sigtimedwait(&pipe_signal, NULL, &(struct timespec){0});
   pthread_sigmask(SIG_SETMASK, &previous, NULL);
