@@ -20,6 +20,7 @@ enum {
   FIRST_RETRY_MS = 100,
   LAST_RETRY_MS = 5000,
   LOSS_WARNING_SECONDS = 60,
+  TLS_STOP_SECONDS = 2,
 };
 
 struct GstOmBroker {
@@ -131,6 +132,7 @@ static gboolean set_connecting(GstOmBroker *broker, gboolean connecting)
 {
   g_autoptr(GMutexLocker) locker G_GNUC_UNUSED = g_mutex_locker_new(&broker->lock);
   broker->connecting = connecting;
+  g_cond_broadcast(&broker->changed);
   return !broker->stopping;
 }
 
@@ -318,8 +320,13 @@ void gst_om_broker_free(GstOmBroker *broker)
 {
   g_mutex_lock(&broker->lock);
   broker->stopping = TRUE;
-  gboolean may_block = broker->connecting;
   g_cond_broadcast(&broker->changed);
+  /* OpenSSL frees its state when the process exits, so the thread must not be left inside it. One that takes
+   * longer than this is waiting for the network. */
+  const gint64 end = g_get_monotonic_time() + (gint64)TLS_STOP_SECONDS * G_USEC_PER_SEC;
+  while (broker->address.tls && broker->connecting && g_cond_wait_until(&broker->changed, &broker->lock, end))
+    continue;
+  gboolean may_block = broker->connecting;
   g_mutex_unlock(&broker->lock);
   eventfd_write(broker->wake_fd, 1);
   if (may_block)
