@@ -5,6 +5,7 @@
 #include <mosquitto.h>
 #include <signal.h>
 #include <sys/prctl.h>
+#include <sys/wait.h>
 #include <unistd.h>
 
 #define COUNT "omcount lines=door:0,0.5,1,0.5 ! "
@@ -206,6 +207,8 @@ static void test_broker_restart(void)
 
   /* These go into the socket of a broker that will never read them. */
   g_subprocess_send_signal(broker->process, SIGSTOP);
+  const id_t pid = (id_t)g_ascii_strtoull(g_subprocess_get_identifier(broker->process), NULL, 10);
+  g_assert_cmpint(waitid(P_PID, pid, &(siginfo_t){0}, WSTOPPED), ==, 0);
   drive(rig, 29, 10);
   broker_stop(broker, SIGKILL);
   TEST_WAIT_UNTIL(!stat_of(rig, "connected"));
